@@ -7,7 +7,7 @@
 //   - A fetch gives the whole, checked file or nothing. It returns ErrAbsent only
 //     when that is certain, because the server takes absence for the end of WAL.
 //
-// docs/archiving.md describes the layout.
+// docs/archive-reference.md describes the layout.
 package archive
 
 import (
@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"runtime"
 	"sync"
 
@@ -29,10 +30,10 @@ import (
 const (
 	DefaultParallel = 8
 	MaxParallel     = 64
-	// AutoPrefetch is remotePrefetch for a remote store, and none for a folder.
-	AutoPrefetch   = -1
-	remotePrefetch = 16
-	MaxPrefetch    = 1024
+	// AutoPrefetch is usualPrefetch, but none for the plain or encrypted files of a folder.
+	AutoPrefetch  = -1
+	usualPrefetch = 16
+	MaxPrefetch   = 1024
 )
 
 // Config is what an Archive works with. All but Disk and Log may be left out.
@@ -47,8 +48,11 @@ type Config struct {
 	Threads int // cores; 0 for all
 	// Parallel is how many files are in work at once. With 1, a push ignores the backlog.
 	Parallel int
-	// Prefetch is how many following segments a fetch downloads, or AutoPrefetch.
+	// Prefetch is how many following segments a fetch gets ready, or AutoPrefetch.
 	Prefetch int
+	// Detach, if set, starts a process that inherits lock and calls Prefetch with it.
+	// Otherwise a fetch does that work itself, before it returns.
+	Detach func(lock *os.File) error
 	// CacheDir holds prefetched files and the receipts of a backlog.
 	CacheDir string
 	// Spool is the folder of a receiver whose open segment Fetch is to serve, or NoSpool.
@@ -84,12 +88,6 @@ func Open(location string, config Config) (*Archive, error) {
 	config.Codec = cmp.Or(config.Codec, Cinch)
 	config.Threads = cmp.Or(config.Threads, runtime.GOMAXPROCS(0))
 	config.Parallel = cmp.Or(config.Parallel, DefaultParallel)
-	if config.Prefetch == AutoPrefetch {
-		config.Prefetch = 0
-		if s.Remote() {
-			config.Prefetch = remotePrefetch
-		}
-	}
 	if config.Progress == nil {
 		config.Progress = func(_, _ int64) {}
 	}

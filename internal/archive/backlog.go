@@ -34,7 +34,7 @@ func (a *Archive) addWithBacklog(src *source, path string) error {
 		a.config.Log.Warn("the backlog is stored one segment at a time", "cause", err)
 		return a.add(src)
 	}
-	receipts.sweep("")
+	receipts.sweep()
 
 	a = a.sharingCores(1 + len(waiting))
 	var pushes errgroup.Group
@@ -97,7 +97,7 @@ func (a *Archive) pushAhead(path string, systemID uint64, receipts cache) error 
 	if err != nil {
 		return err
 	}
-	return receipts.put(receipt, nil)
+	return receipts.touch(receipt)
 }
 
 // receiptFor names one state of one file: any write to it changes the name.
@@ -118,10 +118,6 @@ func (a *Archive) redeemReceipt(src *source, file *os.File) bool {
 		return false
 	}
 	receipts.remove(receipt)
-	if a.store.Remote() {
-		return true
-	}
 	// A folder can be asked for nothing whether the file is still there.
-	found, err := a.store.Lookup(a.entryFor(src.name).object, []string{""})
-	return err == nil && len(found) > 0
+	return a.store.Remote() || a.holds(a.entryFor(src.name))
 }

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/pgcinch/pgcinch/internal/pgtest"
 	"github.com/pgcinch/pgcinch/internal/pgtest/s3test"
@@ -87,7 +87,7 @@ func TestBacklogsOnS3(t *testing.T) {
 	proxy := s3test.Start(t).NewProxy()
 	defer proxy.Close()
 	s3test.UseEndpoint(t, proxy.URL)
-	f := openFixture(t, "s3://"+s3test.Bucket, Config{Prefetch: AutoPrefetch})
+	f := openFixture(t, "s3://"+s3test.Bucket, Config{Prefetch: 3})
 	pgtest.Must(t, f.Bind(ourCluster))
 	walDir := newWALDir(t, 1, 2, 3, 4)
 
@@ -114,38 +114,9 @@ func TestBacklogsOnS3(t *testing.T) {
 			t.Errorf("segment %d is wrong, or took %d requests", number, requests.Load())
 		}
 	}
-	if left := pgtest.Files(t, f.config.CacheDir); len(left) > 0 {
-		t.Errorf("the cache still holds %q", left)
+	if left := pgtest.Files(t, f.config.CacheDir); len(left) != 1 || !strings.Contains(left[0], "-cursor-") {
+		t.Errorf("the cache holds %q, want only the cursor", left)
 	}
-}
-
-func TestPrefetchIsBoundedAndNeverHasTheLastWord(t *testing.T) {
-	f := openFixture(t, t.TempDir(), Config{Prefetch: 3})
-	f.fill(1, 0xFFE, 0x1004)
-	dest := newWALDir(t) + "/RECOVERYXLOG"
-	fetch := func(number uint64, wantCached int) []string {
-		t.Helper()
-		pgtest.Must(t, f.Fetch(nameOf(1, number), dest))
-		cached, _ := filepath.Glob(f.config.CacheDir + "/*")
-		if !bytes.Equal(pgtest.ReadFile(t, dest), segmentOf(ourCluster, number)) || len(cached) != wantCached {
-			t.Fatalf("segment %X is wrong, or the cache holds %q", number, cached)
-		}
-		return cached
-	}
-	cached := fetch(0xFFE, 3)
-	pgtest.Must(t, os.Truncate(cached[0], 0))
-	cached = fetch(0xFFF, 3) // from the archive, which fills the cache anew
-	pgtest.Must(t, os.Chtimes(cached[0], time.Time{}, time.Now().Add(-cacheLife)))
-	fetch(0x1000, 3)
-	fetch(0x1001, 2)
-	fetch(0x1004, 0)
-
-	// Past the end there is absence, until the segment comes.
-	if err := f.Fetch(nameOf(1, 0x1005), dest); !errors.Is(err, ErrAbsent) {
-		t.Errorf("got %v, want ErrAbsent", err)
-	}
-	f.fill(1, 0x1005, 0x1005)
-	fetch(0x1005, 0)
 }
 
 func TestAPushListsNothingOnceTheArchiveIsBound(t *testing.T) {

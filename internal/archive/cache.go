@@ -24,12 +24,12 @@ const (
 	cachePrefix = "pgcinch-cached-"
 )
 
-// cache is one archive's share of a private folder on this machine. What it
+// cache is a share of a private folder on this machine. What it
 // holds saves time, and can be lost or deleted at any moment.
 type cache struct {
 	disk   *durable.Disk
 	dir    string
-	prefix string // of this archive's files
+	prefix string // of its files
 }
 
 func (a *Archive) cacheDir() string {
@@ -89,44 +89,61 @@ func (c cache) has(name string) bool {
 	return err == nil && isFresh(info)
 }
 
-// put writes a file whole or not at all. Nil content makes an empty one.
-func (c cache) put(name string, content io.Reader) error {
+// share returns the part of c whose names begin with prefix.
+func (c cache) share(prefix string) cache { return cache{c.disk, c.dir, c.prefix + prefix} }
+
+// put writes a file whole or not at all, under the name that write returns.
+func (c cache) put(write func(io.Writer) (name string, err error)) error {
 	draft, err := c.disk.NewDraft(c.dir, cachePrefix+"draft-", 0o600)
 	if err != nil {
 		return err
 	}
 	defer draft.Discard()
-	if content != nil {
-		if _, err := io.Copy(draft, content); err != nil {
-			return err
-		}
+	name, err := write(draft)
+	if err != nil {
+		return err
 	}
 	return draft.PublishUnsynced(c.path(name), durable.Replace)
 }
 
+// touch makes an empty file.
+func (c cache) touch(name string) error {
+	return c.put(func(io.Writer) (string, error) { return name, nil })
+}
+
 func (c cache) remove(name string) { _ = c.disk.Remove(c.path(name)) } // or else it expires
 
-// names returns this archive's files that begin with group.
-func (c cache) names(group string) (names []string) {
+func (c cache) names() (names []string) {
 	files, _ := os.ReadDir(c.dir) // what cannot be read is not cached
 	for _, file := range files {
-		if name, ok := strings.CutPrefix(file.Name(), c.prefix); ok && strings.HasPrefix(name, group) {
+		if name, ok := strings.CutPrefix(file.Name(), c.prefix); ok {
 			names = append(names, name)
 		}
 	}
 	return names
 }
 
-// sweep removes what has expired, whichever archive it is of, and this archive's
-// files that begin with group unless that is empty.
-func (c cache) sweep(group string) {
-	files, _ := os.ReadDir(c.dir)
-	for _, file := range files {
-		if !strings.HasPrefix(file.Name(), cachePrefix) {
-			continue
-		}
-		if info, err := file.Info(); err == nil && !isFresh(info) || group != "" && strings.HasPrefix(file.Name(), c.prefix+group) {
-			_ = c.disk.Remove(filepath.Join(c.dir, file.Name()))
+// sweep removes what has expired, whichever archive it is of.
+func (c cache) sweep() {
+	all := cache{c.disk, c.dir, cachePrefix}
+	for _, name := range all.names() {
+		if !all.has(name) {
+			all.remove(name)
 		}
 	}
+}
+
+// empty removes c's own files, and sweeps.
+func (c cache) empty() {
+	for _, name := range c.names() {
+		c.remove(name)
+	}
+	c.sweep()
+}
+
+// freeBytes returns the room on the cache's file system, or 0 if that is unknown.
+func (c cache) freeBytes() int64 {
+	var stat syscall.Statfs_t
+	_ = syscall.Statfs(c.dir, &stat)
+	return int64(min(stat.Bavail, 1<<32)) * int64(stat.Bsize) //nolint:unconvert // the types differ between systems
 }

@@ -138,7 +138,7 @@ func (a *Archive) segmentSize(c *census) int64 {
 func (a *Archive) sizeOf(e entry) (int64, error) {
 	frugal, start := *a, &witness{dst: enough{}}
 	frugal.config.Threads = 1
-	_, err := frugal.sharingCores(1).restoreEntry(start, e)
+	_, err := frugal.sharingCores(1).restoreEntry(start, e, markers{})
 	if head, ok := xlog.ParsePageHeader(start.head); ok && head.IsLong() {
 		return int64(head.SegmentSize), nil
 	} else if !isKeyError(err) {

@@ -30,6 +30,11 @@ func newEntry(name walfile.Name, c Codec, sealed bool) entry {
 	return e
 }
 
+// next returns the entry of the following segment, in the same form.
+func (e entry) next(segmentSize int64) entry {
+	return newEntry(e.name.Next(segmentSize), e.codec, e.sealed)
+}
+
 // entryFor returns the entry that this configuration writes for a name.
 func (a *Archive) entryFor(name walfile.Name) entry {
 	return newEntry(name, a.config.Codec, a.config.Keys.Encrypts())
@@ -114,6 +119,12 @@ func (a *Archive) lookupSpelt(name walfile.Name, spellings ...string) (found hol
 		found.consider(object, name)
 	}
 	return found, err
+}
+
+// holds reports whether the store surely has an entry.
+func (a *Archive) holds(e entry) bool {
+	found, _ := a.store.Lookup(e.object, []string{""})
+	return slices.Contains(found, e.object)
 }
 
 // search finds every form of a file. In a folder it has to read all names.

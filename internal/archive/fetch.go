@@ -119,16 +119,14 @@ func (a *Archive) fetchEntry(e entry, m markers, dest string) error {
 	if err != nil {
 		return withAdvice(err, "put a good copy in its place, or recover to a target before it")
 	}
-	a.prefetch(e, int64(head.SegmentSize), m.owner, dest)
+	a.prefetch(e, int64(head.SegmentSize), dest)
 	return nil
 }
 
 func (a *Archive) deliver(e entry, stored io.Reader, m markers, dest string) (head xlog.PageHeader, err error) {
 	err = a.writeDest(dest, func(draft *durable.Draft) (err error) {
-		if head, err = a.restore(draft, e, stored, a.config.Keys.Decrypt); err != nil {
-			return err
-		}
-		return a.checkOwner(e, head.SystemID, m)
+		head, err = a.restoreOwn(draft, e, stored, m)
+		return err
 	})
 	return head, err
 }

@@ -152,7 +152,7 @@ func (a *Archive) ownerOfContent() (systemID uint64, found bool, err error) {
 		if !e.name.HoldsWAL() {
 			continue
 		}
-		if head, err := a.restoreEntry(io.Discard, e); err == nil {
+		if head, err := a.restoreEntry(io.Discard, e, markers{}); err == nil {
 			return head.SystemID, true, nil
 		} else if !errors.Is(err, errUnusable) && !errors.Is(err, store.ErrAbsent) {
 			return 0, false, err
@@ -204,12 +204,4 @@ func (a *Archive) checkMarked(e entry, m markers) error {
 func (a *Archive) notAnArchive() error {
 	return fmt.Errorf("%s is not an archive, for it has no %s; check the path, and that it is mounted (if the file was lost, push a segment again)",
 		a.store.Path(""), layoutMarker)
-}
-
-// checkOwner fails for another cluster's segment.
-func (a *Archive) checkOwner(e entry, systemID uint64, m markers) error {
-	if e.name.HoldsWAL() && m.bound && systemID != m.owner {
-		return a.unusable(e, fmt.Errorf("it comes from the cluster with system identifier %d, but the archive belongs to %d", systemID, m.owner))
-	}
-	return nil
 }

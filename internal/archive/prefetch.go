@@ -1,141 +1,116 @@
 package archive
 
 import (
-	"errors"
-	"fmt"
-	"io"
+	"bytes"
 	"os"
-	"strconv"
-	"strings"
-	"sync/atomic"
+	"path/filepath"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pgcinch/pgcinch/internal/durable"
 	"github.com/pgcinch/pgcinch/internal/walfile"
 )
 
+// This file is a fetch's side of prefetching: it takes what a prefetcher has left
+// in the cache, and sees to it that one runs. Nothing here can fail a fetch. When
+// the cache does not serve, the archive is asked, and has the last word.
+
 const (
-	// maxPrefetchBytes bounds what one recovery keeps in the cache.
-	maxPrefetchBytes = 256 << 20
-	// prefetchWait is how long a fetch that has its own file waits for the others.
+	// prefetchWait is how long a fetch waits for a prefetcher.
 	prefetchWait = 10 * time.Second
+	prefetchPoll = time.Millisecond
 )
 
-// The cache holds files as they are stored: small, still encrypted, and checked
-// like any other when they are used. Each is called GROUP OWNER-OBJECT, with a
-// group for each destination folder, so that recoveries leave each other alone.
-func prefetchGroup(dest string) string {
-	folder, _ := durable.RealPath(durable.Parent(dest)) // if it is missing, the fetch fails anyway
-	return fmt.Sprintf("fetched-%016x-", xxhash.Sum64String(folder))
-}
-
-// fetchPrefetched reports whether the cache could serve a fetch. If not, the
-// archive is asked, and has the last word.
+// fetchPrefetched reports whether the cache could serve a fetch.
 func (a *Archive) fetchPrefetched(wanted walfile.Name, dest string) bool {
-	c, err := a.findCache()
+	all, err := a.findCache()
 	if a.config.Prefetch == 0 || err != nil {
 		return false
 	}
-	group := prefetchGroup(dest)
+	c := all.shareFor(dest)
 	if wanted.Kind == walfile.History {
-		c.sweep(group) // a recovery begins with such a question, and must not inherit from an earlier one
+		c.empty() // a recovery begins and ends with such a question, and must not inherit from an earlier one
 	}
-	for _, name := range c.names(group) {
-		ownerText, object, _ := strings.Cut(name[len(group):], "-")
-		owner, err := strconv.ParseUint(ownerText, 10, 64)
-		e, ok := parseEntry(object)
-		if err != nil || !ok || e.name != wanted || !c.has(name) {
-			continue
-		}
-		stored, err := os.Open(c.path(name))
-		if err != nil {
-			return false
-		}
-		defer stored.Close()
-		c.remove(name)
-		_, err = a.deliver(e, stored, markers{bound: owner != 0, owner: owner}, dest)
-		return err == nil
+	k, ok := openCursor(c)
+	if !ok {
+		return false
 	}
-	return false
+	defer k.close()
+	if e := k.due; e.name != wanted || !k.await() || k.advance() != nil || !a.takeCopy(c, e, dest) {
+		return false
+	}
+	// Half of the window is replayed while the prefetcher starts.
+	if findCopy(c, k.ahead(k.window/2)) == "" && k.tryLock() {
+		a.detach(k, dest)
+	}
+	return true
 }
 
-// prefetch downloads the segments that follow an entry, in the same form. It
-// stays in this process: a child that outlived it would be adopted by a
-// postmaster that is process 1, which takes such a child's failure for a crash.
-func (a *Archive) prefetch(after entry, segmentSize int64, owner uint64, dest string) {
-	if a.config.Prefetch == 0 || after.name.Kind != walfile.Segment {
-		return
+// await reports whether the segment that is due is cached, once no prefetcher is at work on it.
+func (k *cursor) await() bool {
+	for deadline := time.Now().Add(prefetchWait); findCopy(k.cache, k.due) == ""; time.Sleep(prefetchPoll) {
+		if k.tryLock() || time.Now().After(deadline) {
+			return findCopy(k.cache, k.due) != ""
+		}
 	}
-	c, err := a.openCache(durable.Parent(dest))
-	if err != nil {
-		a.config.Log.Warn("nothing is prefetched", "cause", err)
-		return
-	}
-	p := &prefetcher{archive: a, cache: c, group: prefetchGroup(dest), owner: owner}
-	c.sweep(p.group)
-	p.room.Store(maxPrefetchBytes)
+	return true
+}
 
-	done := make(chan struct{})
+// prefetch starts afresh on the segments that follow an entry, in the same form.
+//
+// Unless it was asked for, it waits for a second fetch in order. A single one, or
+// those of pg_rewind, which goes backwards, would pay for segments that nobody wants.
+func (a *Archive) prefetch(after entry, segmentSize int64, dest string) {
+	count, asked := a.config.Prefetch, a.config.Prefetch != AutoPrefetch
+	if !asked {
+		count = usualPrefetch
+	}
+	savesWork := a.store.Remote() || !after.sealed && after.codec != None
+	if count == 0 || after.name.Kind != walfile.Segment || !asked && !savesWork {
+		return
+	}
+	all, err := a.openCache(durable.Parent(dest))
+	if err != nil {
+		if asked || a.store.Remote() {
+			a.config.Log.Warn("nothing is prefetched", "cause", err)
+		}
+		return
+	}
+	c := all.shareFor(dest)
+	last, _, ok := findCursor(c)
+	inOrder := ok && last.due.name == after.name
+	c.empty()
+	room := min(maxPrefetchBytes, c.freeBytes()/4)
+	k, ok := newCursor(c, place{after.next(segmentSize), segmentSize, min(count, int(room/segmentSize))})
+	if !ok {
+		return
+	}
+	defer k.close()
+	// A standby at the end of the archive should pay for one request only.
+	if (asked || inOrder) && k.window > 0 && a.holds(k.due) && k.tryLock() && !a.detach(k, dest) {
+		a.prefetchWhileWaiting(k)
+	}
+}
+
+// detach reports whether a process of its own now prefetches for a locked cursor.
+// A postmaster that is process 1 would adopt it, and take its being killed for a crash.
+func (a *Archive) detach(k *cursor, dest string) bool {
+	if dataDir, ok := dataDirOf(durable.Parent(dest)); ok {
+		if pid, _ := os.ReadFile(filepath.Join(dataDir, "postmaster.pid")); bytes.HasPrefix(pid, []byte("1\n")) {
+			return false
+		}
+	}
+	return a.config.Detach != nil && a.config.Detach(k.file) == nil
+}
+
+func (a *Archive) prefetchWhileWaiting(k *cursor) {
+	p, done := a.newPrefetcher(k), make(chan struct{})
 	go func() {
 		defer close(done)
-		p.run(after, segmentSize)
+		p.run()
 	}()
 	select {
 	case <-done:
 	case <-time.After(prefetchWait):
-		p.room.Store(-1) // downloads that are under way fail at their next read
+		p.ended.Store(true)
 	}
-}
-
-type prefetcher struct {
-	archive *Archive
-	cache   cache
-	group   string
-	owner   uint64
-	room    atomic.Int64 // in the cache, in bytes
-}
-
-func (p *prefetcher) run(e entry, segmentSize int64) {
-	var downloads errgroup.Group
-	var ended atomic.Bool
-	downloads.SetLimit(p.archive.config.Parallel)
-	for i := 0; i < p.archive.config.Prefetch && !ended.Load(); i++ {
-		e = newEntry(e.name.Next(segmentSize), e.codec, e.sealed)
-		object := e.object
-		downloads.Go(func() error {
-			if p.download(object) != nil { // the fetch of that segment will tell why
-				ended.Store(true)
-			}
-			return nil
-		})
-		if i == 0 { // a standby at the end of the archive should pay for one request only
-			_ = downloads.Wait()
-		}
-	}
-	_ = downloads.Wait()
-}
-
-func (p *prefetcher) download(object string) error {
-	stored, err := p.archive.store.Get(object)
-	if err != nil {
-		return err
-	}
-	defer stored.Close()
-	return p.cache.put(fmt.Sprintf("%s%d-%s", p.group, p.owner, object), rationedReader{stored, &p.room})
-}
-
-type rationedReader struct {
-	src  io.Reader
-	room *atomic.Int64
-}
-
-func (r rationedReader) Read(p []byte) (int, error) {
-	n, err := r.src.Read(p)
-	if r.room.Add(-int64(n)) < 0 {
-		return 0, errors.New("the cache is full")
-	}
-	return n, err
 }

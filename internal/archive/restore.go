@@ -17,14 +17,24 @@ var errUnusable = errors.New("cannot be restored")
 // decrypter opens a sealed file.
 type decrypter func(io.Reader) (io.Reader, error)
 
-// restoreEntry reads an entry from the store, as restore does with the private keys.
-func (a *Archive) restoreEntry(dst io.Writer, e entry) (xlog.PageHeader, error) {
+// restoreEntry is restoreOwn for an entry that is still to be read from the store.
+func (a *Archive) restoreEntry(dst io.Writer, e entry, m markers) (xlog.PageHeader, error) {
 	stored, err := a.store.Get(e.object)
 	if err != nil {
 		return xlog.PageHeader{}, err
 	}
 	defer stored.Close()
-	return a.restore(dst, e, stored, a.config.Keys.Decrypt)
+	return a.restoreOwn(dst, e, stored, m)
+}
+
+// restoreOwn restores a file with the private keys, and fails for a segment of
+// another cluster than the one that m is bound to, if any.
+func (a *Archive) restoreOwn(dst io.Writer, e entry, stored io.Reader, m markers) (xlog.PageHeader, error) {
+	head, err := a.restore(dst, e, stored, a.config.Keys.Decrypt)
+	if err == nil && e.name.HoldsWAL() && m.bound && head.SystemID != m.owner {
+		err = a.unusable(e, fmt.Errorf("it comes from the cluster with system identifier %d, but the archive belongs to %d", head.SystemID, m.owner))
+	}
+	return head, err
 }
 
 // restore decodes the stored form of a file to dst and checks it. For a segment

@@ -95,11 +95,8 @@ func (a *Archive) Verify() (*Outcome, error) {
 
 func (a *Archive) verifyEntry(e entry, m markers, mayHaveTwin bool) error {
 	if !mayHaveTwin {
-		head, err := a.restoreEntry(io.Discard, e)
-		if err != nil {
-			return err
-		}
-		return a.checkOwner(e, head.SystemID, m)
+		_, err := a.restoreEntry(io.Discard, e, m)
+		return err
 	}
 	var content stream.Buffer
 	defer content.Close()
@@ -127,11 +124,7 @@ func (a *Archive) verifyEntry(e entry, m markers, mayHaveTwin bool) error {
 
 // load restores an entry into buffer.
 func (a *Archive) load(buffer *stream.Buffer, e entry, m markers) (*source, error) {
-	head, err := a.restoreEntry(buffer, e)
-	if err == nil {
-		err = a.checkOwner(e, head.SystemID, m)
-	}
-	if err != nil {
+	if _, err := a.restoreEntry(buffer, e, m); err != nil {
 		return nil, err
 	}
 	return newSource(e.name, buffer.Content())

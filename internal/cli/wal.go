@@ -45,17 +45,27 @@ func newFetch(disk *durable.Disk) *cobra.Command {
 
 Status 0 means that DEST is whole and checked. Status 1 means that the archive
 surely lacks NAME. Failures have status 200, which makes PostgreSQL abort
-recovery instead of ending it early.`,
+recovery instead of ending it early.
+
+When segments are fetched in order, a process in the background gets the next
+ones ready. It ends as soon as it has them.`,
 		Example: "  restore_command = 'pgcinch wal fetch --archive /wal %f %p'",
 		Args:    arguments("NAME", "DEST"),
 	}
-	flags := onArchive(cmd, disk, func(a *archive.Archive, args []string) error { return a.Fetch(args[0], args[1]) })
+	isPrefetcher := cmd.Flags().Bool(prefetcherFlag, false, "")
+	cmd.Flags().Lookup(prefetcherFlag).Hidden = true
+	flags := onArchive(cmd, disk, func(a *archive.Archive, args []string) error {
+		if *isPrefetcher {
+			return a.Prefetch(args[1], inheritedLock())
+		}
+		return a.Fetch(args[0], args[1])
+	})
 	flags.addParallel()
 	flags.addCache()
 	flags.config.BeforeCoding = heap.Prepare
-	flags.config.Prefetch = archive.AutoPrefetch
+	flags.config.Prefetch, flags.config.Detach = archive.AutoPrefetch, startPrefetcher
 	cmd.Flags().Var(countValue{&flags.config.Prefetch, 0, archive.MaxPrefetch}, "prefetch",
-		"download the next `N` segments too; unless set, 16 from S3 and none from a folder")
+		"keep the next `N` segments ready; 16 unless set")
 	cmd.Flags().StringVar(&flags.config.Spool, "spool", "",
 		"serve the open segment from the receiver's spool in `DIR`, or none; unless set, from where the receiver keeps it")
 	return cmd

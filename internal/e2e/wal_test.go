@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -21,6 +22,20 @@ func TestPushAndFetch(t *testing.T) {
 	}
 	w.want(absent, "pgcinch"+fetchMissing, "00000009.history is not in the archive")
 	w.ok("PGCINCH_ARCHIVE=elsewhere PGCINCH_THREADS=many PGCINCH_HELP=1 pgcinch --threads 1" + fetch + "; cmp $SEG out/dest")
+}
+
+func TestFetchesInOrderAreServedByAProcessInTheBackground(t *testing.T) {
+	w := withVariables(t, "PGCINCH_ARCHIVE=archive", "PGCINCH_CACHE_DIR=cache")
+	const stem = "00000001000000000000000"
+	for number := uint64(1); number <= 6; number++ {
+		w.write(fmt.Sprint(stem, number), pgtest.FakeSegment{SystemID: 1, LSN: number << 20, Size: 1 << 20}.Bytes())
+	}
+	w.ok(`mkdir archive out; for file in 0*; do pgcinch wal push $file; done`)
+	// The later fetches can write no file, and so succeed only by taking a copy.
+	w.ok(`get() { pgcinch wal fetch -- ` + stem + `$1 out/dest; cmp out/dest ` + stem + `$1; }
+		get 1; get 2; ulimit -f 0; get 3; get 4; get 5; get 6`)
+	w.want(absent, "pgcinch"+fetchMissing)
+	w.wantFiles("cache", "")
 }
 
 func TestOnlyAbsenceEndsAFetchWithStatus1(t *testing.T) {
@@ -44,6 +59,7 @@ func TestOnlyAbsenceEndsAFetchWithStatus1(t *testing.T) {
 		"pgcinch" + fetch + " --threads -1":                              "number of cores",
 		"pgcinch" + fetch + " extra":                                     "expected the arguments",
 		"PGCINCH_THREADS=many pgcinch" + fetch:                           "PGCINCH_THREADS",
+		"PGCINCH_AS_PREFETCHER=1 pgcinch" + fetch:                        "no fetch has asked",
 		"pgcinch wal --bogus fetch --archive archive $SEG out/dest":      "unknown",
 		"pgcinch wal fetch":                                              "expected the arguments",
 		"pgcinch wal fetch --archive archive $SEG":                       "expected the arguments",

@@ -73,7 +73,8 @@ func (f *FS) do(op Op, path string, call func() error, record func()) error {
 
 func (f *FS) name(op Op, from, to string, call func(from, to string) error) error {
 	return f.do(op, to, func() error { return call(from, to) }, func() {
-		synced := f.files[filepath.Clean(from)].dataSynced
+		old := f.files[filepath.Clean(from)] // nil if another FS wrote it
+		synced := old != nil && old.dataSynced
 		f.files[filepath.Clean(to)] = &state{dataSynced: synced, namedUnsynced: !synced}
 	})
 }

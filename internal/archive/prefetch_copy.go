@@ -1,0 +1,95 @@
+package archive
+
+import (
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/pgcinch/pgcinch/internal/durable"
+)
+
+// label is what the name of a segment's copy says of it. The copy is decoded and
+// checked. That of an encrypted segment is as it is stored, and is checked when it is used.
+type label struct {
+	owner  uint64 // of the archive, or 0
+	stored uint64 // the digest of the stored file
+	crc    uint32 // of the copy, which a power cut may leave incomplete
+}
+
+const labelFormat = "%d-%x-%x"
+
+func copiesOf(c cache, e entry) cache { return c.share("copy-" + e.object + "-") }
+
+// findCopy returns the label of an entry's copy as text, or nothing.
+func findCopy(c cache, e entry) string {
+	copies := copiesOf(c, e)
+	for _, name := range copies.names() {
+		if copies.has(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// writeCopy makes a copy of the stored form of an entry, and returns its label as text.
+func (a *Archive) writeCopy(dst io.Writer, e entry, stored io.Reader, m markers) (_ string, err error) {
+	digest, crc := xxhash.New(), crc32.NewIEEE()
+	dst, stored = io.MultiWriter(dst, crc), io.TeeReader(stored, digest)
+	if e.sealed {
+		_, err = copyInChunks(dst, stored)
+	} else {
+		_, err = a.restoreOwn(dst, e, stored, m)
+	}
+	return fmt.Sprintf(labelFormat, m.owner, digest.Sum64(), crc.Sum32()), err
+}
+
+// takeCopy reports whether an entry's copy is sound, and has become dest. It is used up either way.
+func (a *Archive) takeCopy(c cache, e entry, dest string) bool {
+	copies, name := copiesOf(c, e), findCopy(c, e)
+	defer copies.remove(name)
+	var l label
+	if _, err := fmt.Sscanf(name, labelFormat, &l.owner, &l.stored, &l.crc); err != nil || !a.store.Remote() && !a.stillStores(e, l) {
+		return false
+	}
+	file, err := os.Open(copies.path(name))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	if e.sealed {
+		_, err := a.deliver(e, file, markers{bound: l.owner != 0, owner: l.owner}, dest)
+		return err == nil
+	}
+	crc := crc32.NewIEEE()
+	size, err := copyInChunks(crc, file)
+	if err != nil || crc.Sum32() != l.crc {
+		return false
+	}
+	if a.config.Disk.Rename(file.Name(), dest) == nil {
+		return true
+	}
+	// The cache may be on another file system.
+	return a.writeDest(dest, func(draft *durable.Draft) error {
+		_, err := copyInChunks(draft, io.NewSectionReader(file, 0, size))
+		return err
+	}) == nil
+}
+
+// stillStores reports whether a fetch from the archive would give what a copy holds.
+// A folder can be asked that for next to nothing.
+func (a *Archive) stillStores(e entry, l label) bool {
+	if m, err := a.readMarkers(); err != nil || m.owner != l.owner || a.checkMarked(e, m) != nil {
+		return false
+	}
+	stored, err := a.store.Get(e.object)
+	if err != nil {
+		return false
+	}
+	defer stored.Close()
+	digest := xxhash.New()
+	_, err = io.Copy(digest, stored)
+	return err == nil && digest.Sum64() == l.stored
+}
