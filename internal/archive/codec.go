@@ -74,13 +74,8 @@ func (c Codec) decode(coder *stream.Coder, dst io.Writer, src io.Reader) error {
 	}
 	r := c.format().NewReader(src)
 	defer r.Close()
-	_, err := copyInChunks(dst, r)
+	_, err := io.CopyBuffer(dst, struct{ io.Reader }{r}, make([]byte, 256<<10))
 	return err
-}
-
-// copyInChunks is io.Copy with an eighth of the system calls.
-func copyInChunks(dst io.Writer, src io.Reader) (int64, error) {
-	return io.CopyBuffer(dst, struct{ io.Reader }{src}, make([]byte, 256<<10))
 }
 
 // sniff tells a codec by its magic number, with which no file of PostgreSQL's

@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"errors"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"strings"
@@ -178,6 +179,7 @@ func TestADamagedOrExpiredCopyIsNotServed(t *testing.T) {
 	for _, keys := range []seal.Keys{{}, newKeyPair(t).both} {
 		for _, spoil := range []func(path string){
 			edit(func(b []byte) []byte { return b[:len(b)-1] }),
+			edit(func([]byte) []byte { return nil }),
 			edit(func(b []byte) []byte { b[len(b)/2] ^= 1; return b }),
 			edit(func(b []byte) []byte { clear(b); return b }), // as a power cut leaves it
 			func(path string) { pgtest.Must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-cacheLife))) },
@@ -188,6 +190,19 @@ func TestADamagedOrExpiredCopyIsNotServed(t *testing.T) {
 			r.replay(2, 3) // from the archive, which fills the cache anew
 		}
 	}
+}
+
+func TestACopyThatShrinksWhileItIsMappedIsAnError(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "copy")
+	pgtest.WriteFile(t, path, segmentOf(ourCluster, 1))
+	file, err := os.Open(path)
+	pgtest.Must(t, err)
+	defer file.Close()
+	wantFailure(t, withMapped(file, func(content []byte) error {
+		pgtest.Must(t, os.Truncate(path, 0))
+		crc32.ChecksumIEEE(content)
+		return nil
+	}))
 }
 
 func TestACopyHidesNoChangeToAFolder(t *testing.T) {
