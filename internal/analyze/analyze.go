@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgcinch/pgcinch/internal/codec"
 	"github.com/pgcinch/pgcinch/internal/seal"
 	"github.com/pgcinch/pgcinch/internal/store"
 	"github.com/pgcinch/pgcinch/internal/xlog"
@@ -141,7 +142,7 @@ func (a *analysis) readSegment(s segment, tries func(piece int) bool) error {
 	scan := segmentScan{analysis: a, head: file.head, next: file.head.LSN, end: file.head.LSN}
 	for piece := 0; err == nil; piece++ {
 		var n int
-		n, err = fill(a.piece[:min(pieceSize, file.head.LSN+uint64(file.head.SegmentSize)-scan.next)], file)
+		n, err = codec.ReadFull(file, a.piece[:min(pieceSize, file.head.LSN+uint64(file.head.SegmentSize)-scan.next)])
 		if n == 0 {
 			break
 		}
@@ -156,16 +157,6 @@ func (a *analysis) readSegment(s segment, tries func(piece int) bool) error {
 		a.warn("%s has pages or records that are damaged, or changed while it was read; they are left out", s.path)
 	}
 	return nil
-}
-
-// fill is io.ReadFull, but tells the end of a file from that of a stream which is cut short.
-func fill(buf []byte, src io.Reader) (n int, err error) {
-	for n < len(buf) && err == nil {
-		var more int
-		more, err = src.Read(buf[n:])
-		n += more
-	}
-	return n, err
 }
 
 const mostWarnings = 20

@@ -2,19 +2,13 @@ package analyze
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
 	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/stream"
 	"github.com/pgcinch/pgcinch/internal/xlog"
 	"github.com/pgcinch/pgcinch/walcodec"
-)
-
-const (
-	ageMagic   = "age-encryption.org/"
-	cinchMagic = "\xC1NCH"
 )
 
 // segmentFile reads a segment as the server wrote it.
@@ -28,7 +22,7 @@ type segmentFile struct {
 // The result has to be closed even after an error.
 func decode(stored io.ReadCloser, keys seal.Keys) (*segmentFile, error) {
 	f := &segmentFile{Reader: bufio.NewReader(stored), closers: []io.Closer{stored}}
-	if bytes.HasPrefix(f.start(), []byte(ageMagic)) {
+	if seal.IsSealed(f.start()) {
 		opened, err := keys.Decrypt(f.Reader)
 		if err != nil {
 			return f, err
@@ -36,10 +30,10 @@ func decode(stored io.ReadCloser, keys seal.Keys) (*segmentFile, error) {
 		f.Reader = bufio.NewReader(opened)
 	}
 	var decoder io.ReadCloser
-	if bytes.HasPrefix(f.start(), []byte(cinchMagic)) {
+	if format := stream.FormatOf(f.start()); format == stream.Suffix {
 		decoder = walcodec.NewReader(f.Reader, walcodec.WithThreads(1))
 	} else {
-		decoder = codec.SniffFileFormat(f.start()).NewReader(f.Reader)
+		decoder = format.NewReader(f.Reader)
 	}
 	f.Reader, f.closers = bufio.NewReader(decoder), append([]io.Closer{decoder}, stored)
 
@@ -52,7 +46,7 @@ func decode(stored io.ReadCloser, keys seal.Keys) (*segmentFile, error) {
 }
 
 func (f *segmentFile) start() []byte {
-	start, _ := f.Peek(len(ageMagic)) // a lasting error comes again
+	start, _ := f.Peek(xlog.LongHeaderSize) // a lasting error comes again
 	return start
 }
 
@@ -61,8 +55,4 @@ func (f *segmentFile) Close() (err error) {
 		err = errors.Join(err, closer.Close())
 	}
 	return err
-}
-
-func isKeyError(err error) bool {
-	return errors.Is(err, seal.ErrNoIdentity) || errors.Is(err, seal.ErrWrongIdentity)
 }

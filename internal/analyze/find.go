@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgcinch/pgcinch/internal/seal"
 	"github.com/pgcinch/pgcinch/internal/store"
 	"github.com/pgcinch/pgcinch/internal/walfile"
 	"github.com/pgcinch/pgcinch/internal/xlog"
@@ -90,14 +91,9 @@ func (a *analysis) list(path string) (listed []segment, _ error) {
 }
 
 // nameOf returns the name of the WAL file that a file holds in some stored form.
-func nameOf(file string) (name walfile.Name, known bool) {
-	const segmentName = 24
-	file = strings.ToLower(file)
-	if name, known = walfile.ParseAnyCase(file[:min(len(file), len("00000002.history"))]); known {
-		return name, true
-	}
-	name, known = walfile.ParseAnyCase(file[:min(len(file), segmentName)])
-	switch rest := file[len(name.Text):]; {
+func nameOf(file string) (walfile.Name, bool) {
+	name, rest, known := walfile.Cut(strings.ToLower(file))
+	switch {
 	case !known || rest != "" && rest[0] != '.' && rest[0] != '-':
 		return walfile.Name{}, false
 	case strings.Contains(rest, ".backup") || rest == ".done" || rest == ".ready":
@@ -148,7 +144,7 @@ func (a *analysis) open(s segment) (*segmentFile, error) {
 	}
 	file, err := decode(stored, a.config.Keys)
 	switch h := file.head; {
-	case isKeyError(err):
+	case seal.IsKeyError(err):
 		_ = file.Close()
 		return nil, fmt.Errorf("%s: %w", s.path, err)
 	case err != nil:

@@ -2,7 +2,6 @@ package analyze
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -79,7 +78,7 @@ func (a *analysis) addRelations(r *Report, scale, storedScale float64) {
 	for id, counted := range a.tally.relations {
 		var name string
 		if id != (xlog.Relation{}) {
-			name = fmt.Sprintf("%d/%d/%d", id[0], id[1], id[2])
+			name = id.String()
 		}
 		r.Relations = append(r.Relations, Relation{
 			name, scaled(counted.Bytes, scale), scaled(counted.ImageBytes, scale), scaled(a.archive.relations[name], storedScale),

@@ -124,7 +124,7 @@ func (a *Archive) segmentSize(c *census) int64 {
 	var err error
 	for _, e := range c.samples {
 		var size int64
-		if size, err = a.sizeOf(e); err == nil && size == int64(uint32(size)) && isSegmentSize(uint32(size)) {
+		if size, err = a.sizeOf(e); err == nil && xlog.IsSegmentSize(size) {
 			return size
 		}
 	}
@@ -141,7 +141,7 @@ func (a *Archive) sizeOf(e entry) (int64, error) {
 	_, err := frugal.sharingCores(1).restoreEntry(start, e, markers{})
 	if head, ok := xlog.ParsePageHeader(start.head); ok && head.IsLong() {
 		return int64(head.SegmentSize), nil
-	} else if !isKeyError(err) {
+	} else if !seal.IsKeyError(err) {
 		return 0, fmt.Errorf("%s shows no segment's first page: %w", e.object, err)
 	}
 	stored, err := a.store.Get(e.object)

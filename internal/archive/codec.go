@@ -2,7 +2,6 @@ package archive
 
 import (
 	"bufio"
-	"bytes"
 	"fmt"
 	"io"
 
@@ -28,15 +27,14 @@ const (
 var forms = [...]struct {
 	codec  Codec
 	suffix codec.FileFormat
-	magic  string
 }{
-	{Cinch, stream.Suffix, "\xC1NCH"},
-	{Zstd, codec.FileZstd, "\x28\xB5\x2F\xFD"},
-	{LZ4, codec.FileLZ4, "\x04\x22\x4D\x18"},
-	{Gzip, codec.FileGzip, "\x1F\x8B\x08"},
-	{xz, codec.FileXZ, "\xFD7zXZ"},
-	{bzip2, codec.FileBzip2, "BZh"},
-	{None, codec.FilePlain, ""},
+	{Cinch, stream.Suffix},
+	{Zstd, codec.FileZstd},
+	{LZ4, codec.FileLZ4},
+	{Gzip, codec.FileGzip},
+	{xz, codec.FileXZ},
+	{bzip2, codec.FileBzip2},
+	{None, codec.FilePlain},
 }
 
 // ParseCodec returns a codec that can be written.
@@ -84,7 +82,7 @@ func sniff(src io.Reader) (Codec, io.Reader) {
 	whole := bufio.NewReader(src)
 	head, _ := whole.Peek(8) // a lasting error comes again
 	for _, form := range forms {
-		if bytes.HasPrefix(head, []byte(form.magic)) {
+		if form.suffix == stream.FormatOf(head) {
 			return form.codec, whole
 		}
 	}

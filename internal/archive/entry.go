@@ -67,14 +67,10 @@ func cutSuffixFold(text, suffix string) (string, bool) {
 }
 
 // resembles returns the file that an object which is no entry might hold, as NAME.br would.
-func resembles(object string) (name walfile.Name, ok bool) {
-	for _, length := range []int{len("00000002.history"), 24 + len(".00000028.backup"), 24 + len(".partial"), 24} {
-		if name, ok = walfile.ParseAnyCase(object[:min(length, len(object))]); ok {
-			// pg_receivewal's NAME.gz.partial is no form of NAME.
-			return name, !strings.Contains(strings.ToLower(object[len(name.Text):]), ".partial")
-		}
-	}
-	return name, false
+func resembles(object string) (walfile.Name, bool) {
+	name, rest, ok := walfile.Cut(object)
+	// pg_receivewal's NAME.gz.partial is no form of NAME.
+	return name, ok && !strings.Contains(strings.ToLower(rest), ".partial")
 }
 
 // holdings is what a search has found of one file.

@@ -151,7 +151,7 @@ func TestAFaultyCodecCostsOnlyBytes(t *testing.T) {
 			f := newFixture(t)
 			f.encode = faulty
 			pgtest.Must(t, f.push(segment1, segmentOf(ourCluster, 1)))
-			if !codec.IsZstd(pgtest.ReadFile(t, f.path(segment1+".cinch"))) {
+			if stream.FormatOf(pgtest.ReadFile(t, f.path(segment1+".cinch"))) != codec.FileZstd {
 				t.Error("the stored file is not zstd")
 			}
 			if log := f.log.String(); !strings.Contains(log, "WARN") || !strings.Contains(log, segment1) {

@@ -67,16 +67,12 @@ func (a *Archive) unusable(e entry, cause error) error {
 	return fmt.Errorf("%s %w: %w", a.store.Path(e.object), errUnusable, cause)
 }
 
-func isKeyError(err error) bool {
-	return errors.Is(err, seal.ErrNoIdentity) || errors.Is(err, seal.ErrWrongIdentity)
-}
-
 // withAdvice adds the next step to an error about an unusable stored file.
 func withAdvice(err error, ifDamaged string) error {
 	switch {
 	case errors.Is(err, walcodec.ErrUnsupported):
 		return fmt.Errorf("%w; use a newer pgcinch", err)
-	case errors.Is(err, errUnusable) && !isKeyError(err):
+	case errors.Is(err, errUnusable) && !seal.IsKeyError(err):
 		return fmt.Errorf("%w; %s", err, ifDamaged)
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 
 	"github.com/pgcinch/pgcinch/internal/walfile"
 	"github.com/pgcinch/pgcinch/internal/xlog"
@@ -20,7 +19,7 @@ import (
 func checkSegment(name walfile.Name, head []byte, size int64) (xlog.PageHeader, error) {
 	h, ok := xlog.ParsePageHeader(head)
 	switch {
-	case !ok || !h.IsLong() || !isSegmentSize(h.SegmentSize):
+	case !ok || !h.IsLong() || !xlog.IsSegmentSize(int64(h.SegmentSize)):
 		return h, errors.New("it does not begin like a WAL segment")
 	case size != int64(h.SegmentSize):
 		return h, fmt.Errorf("it has %d bytes, but its first page says %d", size, h.SegmentSize)
@@ -28,10 +27,6 @@ func checkSegment(name walfile.Name, head []byte, size int64) (xlog.PageHeader, 
 		return h, fmt.Errorf("it begins at LSN %s, which does not belong to the name %s", walfile.LSN(h.LSN), name.Text)
 	}
 	return h, nil
-}
-
-func isSegmentSize(size uint32) bool {
-	return size >= xlog.MinSegmentSize && size <= xlog.MaxSegmentSize && bits.OnesCount32(size) == 1
 }
 
 var errTooLong = errors.New("it holds more than the largest WAL segment")

@@ -73,7 +73,7 @@ func mayHoldWAL(path string, inputs []string) bool {
 		return false
 	}
 	name := filepath.Base(path)
-	_, found := walfile.ParseAnyCase(name[:min(len(name), 24)])
+	_, _, found := walfile.Cut(name)
 	for _, input := range inputs {
 		other, err := os.Stat(input)
 		found = found || err == nil && os.SameFile(info, other)

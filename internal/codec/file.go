@@ -37,6 +37,18 @@ func FileFormatOf(name string) FileFormat {
 	return FilePlain
 }
 
+// SniffFileFormat returns the format whose magic number starts a file, or FilePlain.
+func SniffFileFormat(head []byte) FileFormat {
+	for format, magic := range map[FileFormat]string{
+		FileGzip: "\x1F\x8B\x08", FileBzip2: "BZh", FileZstd: zstdMagic, FileLZ4: "\x04\x22\x4D\x18", FileXZ: "\xFD7zXZ",
+	} {
+		if strings.HasPrefix(string(head), magic) {
+			return format
+		}
+	}
+	return FilePlain
+}
+
 // NewReader decompresses all the streams of a file. It returns io.EOF only if
 // the file is whole: an empty file, a cut one and one with other data after its
 // last stream are errors. What it returned before an error may be wrong.
@@ -131,22 +143,20 @@ func (r *fileReader) Close() error {
 	return nil
 }
 
+// ReadFull is io.ReadFull for a decoder, whose end it does not confuse with that of a cut file.
+func ReadFull(src io.Reader, buf []byte) (n int, err error) {
+	for n < len(buf) && err == nil {
+		var more int
+		more, err = src.Read(buf[n:])
+		n += more
+	}
+	return n, err
+}
+
 // noFileEnd is for places where a file must not end.
 func noFileEnd(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err
-}
-
-// SniffFileFormat returns the format whose magic number starts a file, or FilePlain.
-func SniffFileFormat(head []byte) FileFormat {
-	for format, magic := range map[FileFormat]string{
-		FileGzip: "\x1F\x8B\x08", FileBzip2: "BZh", FileZstd: "\x28\xB5\x2F\xFD", FileLZ4: "\x04\x22\x4D\x18", FileXZ: "\xFD7zXZ",
-	} {
-		if strings.HasPrefix(string(head), magic) {
-			return format
-		}
-	}
-	return FilePlain
 }

@@ -101,7 +101,7 @@ func (d *streamDecoder) Append(dst, piece []byte, size int) (_ []byte, err error
 
 // zstdHeader starts every stream, and so is not stored: no checksum, no size, and the window.
 func zstdHeader(windowLog int) string {
-	return "\x28\xB5\x2F\xFD\x00" + string([]byte{byte(windowLog-10) << 3})
+	return zstdMagic + string([]byte{0, byte(windowLog-10) << 3})
 }
 
 // NewZstdEncoder returns an encoder whose history has 1<<windowLog bytes.

@@ -3,7 +3,6 @@
 package codec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,14 +11,12 @@ import (
 )
 
 const (
+	zstdMagic    = "\x28\xB5\x2F\xFD"
 	blockWindow  = 4 << 20
 	streamWindow = 4 << 20
 	// maxStreamWindow is the most that the zstd program accepts without --long.
 	maxStreamWindow = 128 << 20
 )
-
-// IsZstd reports whether prefix is the start of a zstd stream.
-func IsZstd(prefix []byte) bool { return bytes.HasPrefix(prefix, []byte{0x28, 0xB5, 0x2F, 0xFD}) }
 
 // NewZstdWriter writes a checksummed stream that the zstd program reads.
 // Closing it does not close w.

@@ -120,7 +120,7 @@ func (c *conn) identify(ctx context.Context) (id identity, err error) {
 	_, scanErr := fmt.Sscanf(strings.Join(system[:3], " ")+" "+size[0], "%d %d %s %d%s", &id.systemID, &id.timeline, &position, &id.segmentSize, &unit)
 	id.segmentSize *= map[string]int64{"MB": 1 << 20, "GB": 1 << 30}[unit]
 	id.position, err = walfile.ParseLSN(position)
-	if scanErr != nil || err != nil || id.timeline == 0 || id.segmentSize < xlog.MinSegmentSize || id.segmentSize > xlog.MaxSegmentSize {
+	if scanErr != nil || err != nil || id.timeline == 0 || !xlog.IsSegmentSize(id.segmentSize) {
 		return id, fmt.Errorf("the server describes itself as %q, with segments of %q, which no PostgreSQL server does", system, size[0])
 	}
 	return id, nil

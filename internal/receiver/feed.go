@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/xlog"
 )
 
 // The messages inside the copy, and the lengths of their fixed parts.
@@ -20,8 +21,6 @@ const (
 	xLogData, xLogDataSize         = 'w', 25
 	keepalive, keepaliveSize       = 'k', 18
 	statusUpdate, statusUpdateSize = 'r', 34
-
-	postgresEpoch = 946_684_800_000_000 // in Unix microseconds
 )
 
 // tick is how often a stream looks at the clock.
@@ -190,7 +189,7 @@ func (s *feed) report(wantReply bool) error {
 	s.reported, s.lastSent = s.sink.flushed, time.Now()
 	status := make([]byte, statusUpdateSize)
 	status[0] = statusUpdate
-	for i, field := range [...]uint64{uint64(s.sink.end), uint64(s.reported), 0, uint64(s.lastSent.UnixMicro() - postgresEpoch)} {
+	for i, field := range [...]uint64{uint64(s.sink.end), uint64(s.reported), 0, uint64(s.lastSent.UnixMicro() - xlog.Epoch)} {
 		binary.BigEndian.PutUint64(status[1+8*i:], field)
 	}
 	if wantReply {

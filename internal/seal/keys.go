@@ -14,6 +14,7 @@
 package seal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -29,6 +30,14 @@ var (
 	// ErrWrongIdentity means that none of the private keys opens a file.
 	ErrWrongIdentity = errors.New("it is encrypted to another key than --identity holds")
 )
+
+// IsKeyError reports whether err is for want of the right private key, and so says nothing about the file.
+func IsKeyError(err error) bool {
+	return errors.Is(err, ErrNoIdentity) || errors.Is(err, ErrWrongIdentity)
+}
+
+// IsSealed reports whether head is the start of an age file.
+func IsSealed(head []byte) bool { return bytes.HasPrefix(head, []byte("age-encryption.org/")) }
 
 const maxKeyFileSize = 1 << 20
 

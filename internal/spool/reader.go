@@ -51,7 +51,7 @@ func NewReader(dir string, name walfile.Name) (*Reader, error) {
 
 func parseHeader(first journal.Entry) (h Header, err error) {
 	_, err = binary.Decode(first.Value, binary.LittleEndian, &h)
-	if err != nil || string(first.Key) != headerKey || h.SegmentSize < xlog.MinSegmentSize || h.SegmentSize > xlog.MaxSegmentSize {
+	if err != nil || string(first.Key) != headerKey || !xlog.IsSegmentSize(h.SegmentSize) {
 		return h, errors.New("the journal was not written by this version of `pgcinch wal receive`")
 	}
 	return h, nil

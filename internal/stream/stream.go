@@ -15,6 +15,14 @@ import (
 // Suffix ends the name of a compressed file.
 const Suffix = ".cinch"
 
+// FormatOf is codec.SniffFileFormat, but returns Suffix for pgcinch's own format.
+func FormatOf(head []byte) codec.FileFormat {
+	if bytes.HasPrefix(head, []byte("\xC1NCH")) {
+		return Suffix
+	}
+	return codec.SniffFileFormat(head)
+}
+
 // ErrZstd is Inspect's answer to a standard zstd stream.
 var ErrZstd = errors.New("this is a standard zstd stream, which has no parts to show; `pgcinch decompress` reads it")
 
@@ -97,5 +105,5 @@ func Inspect(src io.Reader) (*walcodec.Report, error) {
 // sniff looks at the magic number, and returns a reader that still yields all of src.
 func sniff(src io.Reader) (whole io.Reader, isZstd bool, err error) {
 	magic, err := io.ReadAll(io.LimitReader(src, 4))
-	return io.MultiReader(bytes.NewReader(magic), src), codec.IsZstd(magic), err
+	return io.MultiReader(bytes.NewReader(magic), src), FormatOf(magic) == codec.FileZstd, err
 }

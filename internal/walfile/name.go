@@ -84,6 +84,16 @@ func ParseAnyCase(text string) (Name, bool) {
 	return Name{}, false
 }
 
+// Cut finds the longest name, in either letter case, with which a stored file's own begins.
+func Cut(text string) (name Name, rest string, ok bool) {
+	for _, pattern := range patterns {
+		if found, isName := ParseAnyCase(text[:min(len(text), len(pattern))]); isName && len(found.Text) > len(name.Text) {
+			name, ok = found, true
+		}
+	}
+	return name, text[len(name.Text):], ok
+}
+
 func respell(text, pattern string) (string, bool) {
 	if len(text) != len(pattern) {
 		return "", false

@@ -3,6 +3,7 @@ package walfile
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -27,6 +28,19 @@ func TestParseAnyCase(t *testing.T) {
 	} {
 		if got, ok := ParseAnyCase(text); got.Text != want || ok != (want != "") {
 			t.Errorf("%q: got %q, want %q", text, got.Text, want)
+		}
+	}
+}
+
+func TestCutTakesTheLongestName(t *testing.T) {
+	const segment = "0000000100000000000000AB"
+	for _, want := range [][2]string{
+		{segment, ""}, {segment, ".gz.partial"}, {segment + ".partial", ".zst"}, {segment + ".partial.received", ".br"},
+		{segment + ".00000028.backup", "-1"}, {"0000000A.history", ".cinch"}, {"", "archive_status"}, {"", ""},
+	} {
+		name, rest, ok := Cut(strings.ToLower(want[0]) + want[1])
+		if name.Text != want[0] || rest != want[1] || ok != (want[0] != "") {
+			t.Errorf("%q: got %q and %q", want, name.Text, rest)
 		}
 	}
 }

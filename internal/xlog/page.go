@@ -29,6 +29,11 @@ const (
 	MaxSegmentSize = 1 << 30
 )
 
+// IsSegmentSize reports whether size is one that wal_segment_size can have.
+func IsSegmentSize(size int64) bool {
+	return size >= MinSegmentSize && size <= MaxSegmentSize && size&(size-1) == 0
+}
+
 // Magic is XLOG_PAGE_MAGIC, which every major version changes.
 type Magic uint16
 
@@ -86,7 +91,5 @@ func ParsePageHeader(b []byte) (PageHeader, bool) {
 
 // StartsSegment reports whether h can be the first header of a segment.
 func (h PageHeader) StartsSegment() bool {
-	size := h.SegmentSize
-	return h.Magic>>8 == magicHigh && h.IsLong() &&
-		size >= MinSegmentSize && size <= MaxSegmentSize && size&(size-1) == 0 && h.LSN%uint64(size) == 0
+	return h.Magic>>8 == magicHigh && h.IsLong() && IsSegmentSize(int64(h.SegmentSize)) && h.LSN%uint64(h.SegmentSize) == 0
 }

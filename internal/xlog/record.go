@@ -1,6 +1,10 @@
 package xlog
 
-import "github.com/pgcinch/pgcinch/internal/kernel"
+import (
+	"fmt"
+
+	"github.com/pgcinch/pgcinch/internal/kernel"
+)
 
 // RecordHeaderSize is SizeOfXLogRecord.
 const RecordHeaderSize = 24
@@ -48,6 +52,9 @@ const (
 
 // Relation is RelFileLocator: tablespace, database and relfilenode.
 type Relation [3]uint32
+
+// String returns the three numbers as pg_waldump writes them.
+func (r Relation) String() string { return fmt.Sprintf("%d/%d/%d", r[0], r[1], r[2]) }
 
 // Record is a WAL record. It holds all that is needed to write the same bytes again.
 type Record struct {

@@ -18,11 +18,14 @@ const (
 type Type struct{ rmgr, operation uint8 }
 
 // Type returns the record's type.
-func (r *Record) Type() Type {
-	if r.Rmgr == rmgrTransaction { // whose top bit is a flag
-		return Type{r.Rmgr, r.Info >> 4 & 7}
+func (r *Record) Type() Type { return TypeOf(r.Rmgr, r.Info) }
+
+// TypeOf returns the type of the records that have a resource manager and an info.
+func TypeOf(rmgr, info uint8) Type {
+	if rmgr == rmgrTransaction { // whose top bit is a flag
+		return Type{rmgr, info >> 4 & 7}
 	}
-	return Type{r.Rmgr, r.Info >> 4}
+	return Type{rmgr, info >> 4}
 }
 
 // IsSwitch reports whether the record ends its segment early.
@@ -34,13 +37,15 @@ func ImageRecord(b Block) *Record {
 	return &Record{Rmgr: rmgrXLOG, Info: 0xB0, Blocks: []Block{b}}
 }
 
+// Epoch is the server's zero of time, in Unix microseconds.
+const Epoch = 946_684_800_000_000
+
 // EndTime returns when a transaction ended, if this is its commit or abort record.
 func (r *Record) EndTime() (time.Time, bool) {
-	const microsTo2000 = 946_684_800e6
 	if t := r.Type(); t != (Type{rmgrTransaction, 0}) && t != (Type{rmgrTransaction, 2}) || len(r.Main) < 8 {
 		return time.Time{}, false
 	}
-	return time.UnixMicro(microsTo2000 + int64(le.Uint64(r.Main))).UTC(), true
+	return time.UnixMicro(Epoch + int64(le.Uint64(r.Main))).UTC(), true
 }
 
 // operations are the names that each resource manager has in PostgreSQL 18. A dash stands for none.

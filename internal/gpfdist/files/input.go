@@ -210,15 +210,7 @@ func (c counted) Read(buf []byte) (int, error) {
 	return n, cause(err)
 }
 
-// filling makes whole blocks of a decoder's small pieces. io.ReadFull would
-// confuse the end of a file with a cut one.
+// filling makes whole blocks of a decoder's small pieces.
 type filling struct{ src io.Reader }
 
-func (f filling) Read(buf []byte) (done int, err error) {
-	for done < len(buf) && err == nil {
-		var n int
-		n, err = f.src.Read(buf[done:])
-		done += n
-	}
-	return done, err
-}
+func (f filling) Read(buf []byte) (int, error) { return codec.ReadFull(f.src, buf) }
