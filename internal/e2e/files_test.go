@@ -126,7 +126,7 @@ func TestInspect(t *testing.T) {
 	if report.OriginalBytes != int64(len(sample)) || report.StoredBytes != int64(len(pgtest.ReadFile(t, w.path("z")))) {
 		t.Errorf("got %+v", report)
 	}
-	wantPhrases(t, w.ok("pgcinch inspect z"), "4,194,304 bytes", report.Parts[0].Kind, "1663/")
+	wantPhrases(t, w.ok("pgcinch inspect z"), "4,194,304 bytes", report.Parts[0].Kind, "1663/", "main data: Heap/INSERT")
 }
 
 func TestDemo(t *testing.T) {

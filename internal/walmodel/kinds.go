@@ -1,5 +1,10 @@
 package walmodel
 
+import (
+	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/xlog"
+)
+
 // kind is what a group holds. It does not reach disk: it names the group in
 // reports, and small groups of a kind are coded together.
 type kind uint8
@@ -101,4 +106,16 @@ var kindNames = [kindCount]string{
 	kindPostingCount:   "index TIDs",
 	kindPostingBlock:   "index TIDs",
 	kindOtherItem:      "other page items",
+}
+
+// Describe names the content of a group of the last frame, and its relation if it has one.
+func (d *Decoder) Describe(label column.Label) (content, relationName string) {
+	if label.Owner > 0 {
+		relationName = d.relations[label.Owner-1].name.String()
+	}
+	content = kindNames[label.Kind]
+	if k := kind(label.Kind); (k == kindMain || k == kindBlockData) && label.Variant != 0 {
+		content += ": " + xlog.TypeOf(uint8(label.Variant>>8), uint8(label.Variant)).Name(d.walPages[0].Magic())
+	}
+	return content, relationName
 }

@@ -8,7 +8,6 @@ package walmodel
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/pgcinch/pgcinch/internal/column"
 	"github.com/pgcinch/pgcinch/internal/imagelz"
@@ -89,19 +88,6 @@ func (m *model) ints(k kind, owner *relation) column.Ints {
 
 func (m *model) rows(k kind, content column.Content, variant uint16, owner *relation) column.Rows {
 	return m.Set.Rows(column.Label{Kind: uint8(k), Content: content, Variant: variant, Owner: owner.number()})
-}
-
-// Describe names a group's content and its relation, if it has one.
-func (m *model) Describe(label column.Label) (content, relationName string) {
-	if label.Owner > 0 {
-		name := m.relations[label.Owner-1].name
-		relationName = fmt.Sprintf("%d/%d/%d", name[0], name[1], name[2])
-	}
-	content = kindNames[label.Kind]
-	if k := kind(label.Kind); (k == kindMain || k == kindBlockData) && label.Variant != 0 {
-		content += ": " + xlog.RecordName(uint8(label.Variant>>8), uint8(label.Variant))
-	}
-	return content, relationName
 }
 
 // relation is what is kept about one table, index or sequence.

@@ -1,13 +1,16 @@
 package xlog
 
-import "fmt"
-
 // Resource managers, from rmgrlist.h.
 const (
-	RmgrHeap2 = 9
-	RmgrHeap  = 10
-	RmgrBtree = 11 // Hash and Gin follow
-	RmgrGist  = 14
+	rmgrXLOG        = 0
+	rmgrTransaction = 1
+	rmgrDatabase    = 4
+	RmgrHeap2       = 9
+	RmgrHeap        = 10
+	RmgrBtree       = 11 // Hash and Gin follow
+	RmgrGist        = 14
+	rmgrBRIN        = 17
+	rmgrGeneric     = 20
 )
 
 // HeapOperation selects the operation in the info of a heap or heap2 record.
@@ -31,18 +34,3 @@ const (
 // FirstWithMergedPrune is the magic of PostgreSQL 17, which made one record of
 // pruning, freezing and vacuuming.
 const FirstWithMergedPrune Magic = 0xD116
-
-var rmgrNames = [...]string{
-	"XLOG", "Transaction", "Storage", "CLOG", "Database", "Tablespace", "MultiXact", "RelMap", "Standby", "Heap2", "Heap",
-	"Btree", "Hash", "Gin", "Gist", "Sequence", "SPGist", "BRIN", "CommitTs", "ReplicationOrigin", "Generic", "LogicalMessage",
-}
-
-// RecordName names a kind of record by its resource manager and operation,
-// whose meaning depends on the version.
-func RecordName(rmgr, info uint8) string {
-	name := fmt.Sprintf("custom%03d", rmgr)
-	if int(rmgr) < len(rmgrNames) {
-		name = rmgrNames[rmgr]
-	}
-	return fmt.Sprintf("%s 0x%02X", name, info&0xF0)
-}

@@ -19,7 +19,7 @@ func (s *Scanner) Reset(stream []byte, pages []Page) {
 }
 
 // Magic returns the magic of the page on which Record starts.
-func (s *Scanner) Magic() Magic { return s.Pages[s.page].magic() }
+func (s *Scanner) Magic() Magic { return s.Pages[s.page].Magic() }
 
 func firstRecord(p *Page) int { return p.At + Align(p.remaining()) }
 

@@ -21,7 +21,9 @@ func (p *Page) HeaderSize() int {
 	return ShortHeaderSize
 }
 
-func (p *Page) magic() Magic   { return Magic(le.Uint16(p.Header[:])) }
+// Magic returns the magic of the page.
+func (p *Page) Magic() Magic { return Magic(le.Uint16(p.Header[:])) }
+
 func (p *Page) lsn() uint64    { return le.Uint64(p.Header[8:]) }
 func (p *Page) remaining() int { return int(le.Uint32(p.Header[16:])) }
 

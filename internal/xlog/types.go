@@ -6,14 +6,6 @@ import (
 	"time"
 )
 
-const (
-	rmgrXLOG        = 0
-	rmgrTransaction = 1
-	rmgrDatabase    = 4
-	rmgrBRIN        = 17
-	rmgrGeneric     = 20
-)
-
 // Type is what pg_waldump counts records by: a resource manager and one of its operations.
 type Type struct{ rmgr, operation uint8 }
 
@@ -46,6 +38,11 @@ func (r *Record) EndTime() (time.Time, bool) {
 		return time.Time{}, false
 	}
 	return time.UnixMicro(Epoch + int64(le.Uint64(r.Main))).UTC(), true
+}
+
+var rmgrNames = [...]string{
+	"XLOG", "Transaction", "Storage", "CLOG", "Database", "Tablespace", "MultiXact", "RelMap", "Standby", "Heap2", "Heap",
+	"Btree", "Hash", "Gin", "Gist", "Sequence", "SPGist", "BRIN", "CommitTs", "ReplicationOrigin", "Generic", "LogicalMessage",
 }
 
 // operations are the names that each resource manager has in PostgreSQL 18. A dash stands for none.
