@@ -63,6 +63,14 @@ func (a *Archive) restore(dst io.Writer, e entry, stored io.Reader, decrypt decr
 	return head, nil
 }
 
+// load restores an entry into buffer.
+func (a *Archive) load(buffer *stream.Buffer, e entry, m markers) (*source, error) {
+	if _, err := a.restoreEntry(buffer, e, m); err != nil {
+		return nil, err
+	}
+	return newSource(e.name, buffer.Content())
+}
+
 func (a *Archive) unusable(e entry, cause error) error {
 	return fmt.Errorf("%s %w: %w", a.store.Path(e.object), errUnusable, cause)
 }

@@ -143,23 +143,3 @@ func beginsWith(path string, prefix *io.SectionReader) bool {
 	_, err = io.CopyN(comparer, file, prefix.Size())
 	return err == nil && comparer.Result() == nil
 }
-
-// Has reports whether the archive holds a file. It does not read it.
-func (a *Archive) Has(name walfile.Name) (bool, error) {
-	found, err := a.lookup(name)
-	return len(found.entries) > 0, err
-}
-
-// Newest returns the last segment, by position and then by timeline, of those that accept takes.
-func (a *Archive) Newest(accept func(walfile.Name) bool) (newest walfile.Name, found bool, err error) {
-	for e, err := range a.entries() {
-		if err != nil {
-			return newest, false, err
-		}
-		n := e.name
-		if n.Kind == walfile.Segment && (!found || n.Place > newest.Place || n.Place == newest.Place && n.Timeline > newest.Timeline) && accept(n) {
-			newest, found = n, true
-		}
-	}
-	return newest, found, nil
-}

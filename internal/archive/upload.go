@@ -1,9 +1,9 @@
 package archive
 
 import (
-	"fmt"
 	"io"
 
+	"github.com/pgcinch/pgcinch/internal/crew"
 	"github.com/pgcinch/pgcinch/internal/store"
 	"github.com/pgcinch/pgcinch/internal/stream"
 )
@@ -24,23 +24,22 @@ func (a *Archive) prepare(e entry, src *source) (store.Upload, error) {
 	return upload, err
 }
 
-func (a *Archive) prepareWith(encode encoder, e entry, src *source) (_ store.Upload, err error) {
+func (a *Archive) prepareWith(encode encoder, e entry, src *source) (store.Upload, error) {
 	upload, err := a.store.Create(e.object)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
+	err = crew.Catch(func() error {
+		if err := a.write(upload, encode, e, src); err != nil {
+			return err
 		}
-		if err != nil {
-			upload.Discard()
-		}
-	}()
-	if err := a.write(upload, encode, e, src); err != nil {
+		return a.compare(e, upload.ReadBack, src, src.decrypt)
+	})
+	if err != nil {
+		upload.Discard()
 		return nil, err
 	}
-	return upload, a.compare(e, upload.ReadBack, src, src.decrypt)
+	return upload, nil
 }
 
 func (a *Archive) write(dst io.Writer, encode encoder, e entry, src *source) error {
