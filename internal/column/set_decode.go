@@ -18,7 +18,7 @@ var (
 // for Encode. The Set refers to coded until its next use.
 func (s *Set) Decode(coded []byte, limit int, own *Decoder, workers *crew.Crew[Decoder]) error {
 	own.in, own.failed = slices.Grow(coded, Slack), false
-	s.directory = resize(s.directory, own.count(limit))
+	s.directory = Resize(s.directory, own.count(limit))
 	own.bytes(s.directory)
 	blocks := own.in
 
@@ -49,7 +49,7 @@ func (s *Set) Decode(coded []byte, limit int, own *Decoder, workers *crew.Crew[D
 	if !own.require(len(own.in) == 0 && len(blocks) == 0) {
 		return errDirectory
 	}
-	s.rowBytes = resize(s.rowBytes, space)
+	s.rowBytes = Resize(s.rowBytes, space)
 	s.rows.buf = s.rowBytes
 	return workers.Each(own, len(s.blocks), func(d *Decoder, i int) error {
 		// Rows, which take the longest, come last in the directory.

@@ -17,13 +17,13 @@ func (s *stack[T]) take(n int) []T {
 	return s.memory[s.used-n : s.used : s.used]
 }
 
-// resize returns n values of any content, in old's memory if that is enough.
-func resize[T any](old []T, n int) []T {
+// release frees all that was taken since used had the value mark.
+func (s *stack[T]) release(mark int) { s.used = mark }
+
+// Resize returns n values of any content, in old's memory if that is enough.
+func Resize[T any](old []T, n int) []T {
 	if n > cap(old) {
 		return make([]T, n, n+n/2)
 	}
 	return old[:n]
 }
-
-// release frees all that was taken since used had the value mark.
-func (s *stack[T]) release(mark int) { s.used = mark }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/wire"
+	"github.com/pgcinch/pgcinch/internal/heap"
 	"github.com/pgcinch/pgcinch/internal/metrics"
 )
 
@@ -123,6 +124,29 @@ func (s *Server) Serve(ctx context.Context) error {
 	s.sessions.close()
 	s.compressor.stop()
 	return context.Cause(ctx)
+}
+
+// keepHouse runs the watchdog, and returns the memory of long rows once the server is quiet.
+func (s *Server) keepHouse(stop context.CancelCauseFunc) {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	var moved uint64
+	for active, quietTicks := time.Now(), 0; ; quietTicks++ {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if total := s.stats.fileBytesRead.Value() + s.stats.fileBytesWritten.Value() + s.stats.bytesSent.Value(); total != moved {
+			moved, active, quietTicks = total, time.Now(), 0
+		}
+		if quietTicks > 0 && s.stats.usedMemory.Swap(false) {
+			heap.GiveBack()
+		}
+		if limit := s.config.Watchdog; limit > 0 && time.Since(active) >= limit {
+			stop(fmt.Errorf("no rows were read or written for %v, the limit in GPFDIST_WATCHDOG_TIMER", limit))
+		}
+	}
 }
 
 // serveConnection answers the connection that has brought the open ones to count.

@@ -1,10 +1,7 @@
 package gpfdist
 
 import (
-	"context"
 	"fmt"
-	"runtime"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -51,29 +48,4 @@ func (s *stats) register() {
 func (s *stats) page() string {
 	return fmt.Sprintf("requst_time %s\r\nread_bytes %d\r\ntotal_bytes %d\r\ntotal_sessions %d\r\n",
 		time.Now().Format(time.DateTime), s.fileBytesRead.Value(), s.fileBytesOpened.Value(), s.sessions.Value())
-}
-
-// keepHouse runs the watchdog, and returns the memory of long rows once the
-// server is quiet: with nothing being allocated, Go would keep it for minutes.
-func (s *Server) keepHouse(stop context.CancelCauseFunc) {
-	ticker := time.NewTicker(500 * time.Millisecond)
-	defer ticker.Stop()
-	var moved uint64
-	for active, quietTicks := time.Now(), 0; ; quietTicks++ {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if total := s.stats.fileBytesRead.Value() + s.stats.fileBytesWritten.Value() + s.stats.bytesSent.Value(); total != moved {
-			moved, active, quietTicks = total, time.Now(), 0
-		}
-		if quietTicks > 0 && s.stats.usedMemory.Swap(false) {
-			runtime.GC() // pools last for two collections
-			debug.FreeOSMemory()
-		}
-		if limit := s.config.Watchdog; limit > 0 && time.Since(active) >= limit {
-			stop(fmt.Errorf("no rows were read or written for %v, the limit in GPFDIST_WATCHDOG_TIMER", limit))
-		}
-	}
 }

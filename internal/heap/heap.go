@@ -1,6 +1,4 @@
-// Package heap sets Go's memory up for a process that codes a segment and exits.
-// Left alone, such a process spends a third of its time on page faults and on
-// collecting garbage that it would soon leave behind anyway.
+// Package heap fits Go's use of memory to a short process or a long-lived server.
 package heap
 
 import (
@@ -18,8 +16,9 @@ const (
 	steadyPercent = 20
 )
 
-// Prepare asks for huge pages under the first part of the heap, and puts off
-// collecting garbage until that is used up. It does nothing if GOGC is set.
+// Prepare is for a process that codes a segment and exits, and would spend a third
+// of its time on page faults and on collecting garbage. It asks for huge pages under the
+// first part of the heap, and collects nothing until that is used up. It does nothing if GOGC is set.
 func Prepare() {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -44,3 +43,10 @@ func Tighten() {
 }
 
 var ballast []byte //nolint:unused // it only has to stay reachable
+
+// GiveBack returns all that is unused to the system. In a server that has fallen
+// quiet nothing is allocated, and so Go would keep it for minutes.
+func GiveBack() {
+	runtime.GC() // pools take two collections to empty
+	debug.FreeOSMemory()
+}

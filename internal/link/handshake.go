@@ -13,9 +13,7 @@ import (
 // Version is the newest version of the link protocol, and so far the only one.
 const Version = 1
 
-const (
-	magic = "\xC1LNK"
-)
+const magic = "\xC1LNK"
 
 // hello is what a client end says first. Either end ignores fields that it does not know.
 type hello struct {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"net"
-	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/pgcinch/pgcinch/internal/heap"
 )
 
 // maxOpening is how many connections may be open besides the admitted ones:
@@ -54,7 +54,7 @@ func (e *end) serve(ctx context.Context, listener net.Listener, open opener) {
 }
 
 // trimWhenQuiet gives memory back once the connections have fallen idle and let
-// go of their buffers. Left alone, Go would take minutes to.
+// go of their buffers.
 func (e *end) trimWhenQuiet(ctx context.Context) {
 	const period, quietBytes = 4 * time.Second, 16 << 10
 	tick := time.NewTicker(period)
@@ -70,8 +70,7 @@ func (e *end) trimWhenQuiet(ctx context.Context) {
 			quietTicks = 0
 		}
 		if before = now; quietTicks == 2 {
-			runtime.GC() // pools take two collections to empty
-			debug.FreeOSMemory()
+			heap.GiveBack()
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/durable"
 )
 
 // Destination is where one statement's rows go.
@@ -176,11 +177,8 @@ func (a *appender) Close() error {
 	}
 	err = errors.Join(err, cause(a.file.Sync()), cause(a.file.Close()))
 	// A folder may allow writing but not reading, and some file systems cannot sync one.
-	if dir, openErr := os.Open(filepath.Dir(a.destination.Path)); openErr == nil {
-		defer dir.Close()
-		if syncErr := dir.Sync(); !errors.Is(syncErr, syscall.EINVAL) && !errors.Is(syncErr, errors.ErrUnsupported) {
-			err = errors.Join(err, syncErr)
-		}
+	if syncErr := (durable.OS{}).Sync(filepath.Dir(a.destination.Path)); !errors.Is(syncErr, fs.ErrPermission) && !errors.Is(syncErr, errors.ErrUnsupported) {
+		err = errors.Join(err, syncErr)
 	}
 	return err
 }

@@ -29,7 +29,7 @@ func (d *Decoder) RowEnds() []uint32 { return d.ends }
 func (d *Decoder) Append(dst []byte, coder *column.Decoder, limit int) ([]byte, error) {
 	size := coder.Count(limit)
 	d.shape, d.delimiter, d.crlf = shape(coder.Count(int(shapeCount)-1)), byte(coder.Count(255)), coder.Count(1) == 1
-	d.columns, d.isOdd = coder.Count(maxColumns), resize(d.isOdd, coder.Count(size))
+	d.columns, d.isOdd = coder.Count(maxColumns), column.Resize(d.isOdd, coder.Count(size))
 	coder.Numbers(d.isOdd, 1)
 	rows := 0
 	for _, odd := range d.isOdd {
@@ -41,7 +41,7 @@ func (d *Decoder) Append(dst []byte, coder *column.Decoder, limit int) ([]byte, 
 	if coder.Err() != nil || d.columns == 0 || rows*d.columns > size {
 		return nil, errShape
 	}
-	d.odd, d.cells = resize(d.odd, len(d.isOdd)-rows), resize(d.cells, rows*d.columns)
+	d.odd, d.cells = column.Resize(d.odd, len(d.isOdd)-rows), column.Resize(d.cells, rows*d.columns)
 	d.data = coder.Rows(d.odd, slices.Grow(d.data[:0], 2*size+column.Slack), size)
 	d.coder, d.limit, d.slotsLeft = coder, 3*size, size
 	if !d.readColumns(d.cells, d.columns, templated) {
@@ -73,13 +73,13 @@ func pending() column.Span { return column.SpanOf(math.MaxInt32, 1) }
 
 // readUntyped fills in the first of cells and those below it, and returns how many it has left pending.
 func (d *Decoder) readUntyped(cells []column.Span, columns int) int {
-	d.classes = resize(d.classes, (len(cells)+columns-1)/columns)
+	d.classes = column.Resize(d.classes, (len(cells)+columns-1)/columns)
 	d.coder.Numbers(d.classes, 1)
 	var counts [plainCell + 1]int
 	for _, class := range d.classes {
 		counts[min(class, plainCell)]++
 	}
-	d.plain = resize(d.plain, counts[plainCell])
+	d.plain = column.Resize(d.plain, counts[plainCell])
 	d.data = d.coder.Rows(d.plain, d.data, d.limit)
 	plain := d.plain
 	for row, class := range d.classes {
@@ -96,7 +96,7 @@ func (d *Decoder) readUntyped(cells []column.Span, columns int) int {
 }
 
 func (d *Decoder) readTyped(cells []column.Span, columns, count int, t cellType) {
-	d.major, d.minor = resize(d.major, count), resize(d.minor, count)
+	d.major, d.minor = column.Resize(d.major, count), column.Resize(d.minor, count)
 	d.coder.Numbers(d.major, 8)
 	d.coder.Numbers(d.minor, 8)
 	data := d.data
@@ -116,7 +116,7 @@ func (d *Decoder) readTemplated(cells []column.Span, columns, count int) bool {
 		return false
 	}
 	literals := make([]column.Span, width+1)
-	d.data, d.slots = d.coder.Rows(literals, d.data, d.limit), resize(d.slots, width*count)
+	d.data, d.slots = d.coder.Rows(literals, d.data, d.limit), column.Resize(d.slots, width*count)
 	if !d.readColumns(d.slots, width, templated-1) || slices.Contains(d.slots, null()) {
 		return false
 	}
@@ -140,7 +140,7 @@ func (d *Decoder) readTemplated(cells []column.Span, columns, count int) bool {
 
 func (d *Decoder) join(dst []byte, size int) ([]byte, error) {
 	start, cells, odd := len(dst), d.cells, d.odd
-	dst, d.ends = slices.Grow(dst, size), resize(d.ends, len(d.isOdd))
+	dst, d.ends = slices.Grow(dst, size), column.Resize(d.ends, len(d.isOdd))
 	for i, isOdd := range d.isOdd {
 		switch {
 		case isOdd != 0:

@@ -51,7 +51,7 @@ func (e *Encoder) appendColumns(dst []byte, cells []column.Span, columns int, co
 		if shared != nil {
 			e.slots = e.slots[:0]
 		}
-		classes, major, minor, plain := resize(e.classes, rows), resize(e.major, rows)[:0], resize(e.minor, rows)[:0], resize(e.plain, rows)[:0]
+		classes, major, minor, plain := column.Resize(e.classes, rows), column.Resize(e.major, rows)[:0], column.Resize(e.minor, rows)[:0], column.Resize(e.plain, rows)[:0]
 		for row := range classes {
 			cell, fits := cells[row*columns+c], false
 			if cell == null() {

@@ -59,11 +59,3 @@ const (
 	nullCell
 	plainCell
 )
-
-// resize returns n values of any content, in old's memory if that is enough.
-func resize[T any](old []T, n int) []T {
-	if n > cap(old) {
-		return make([]T, n, n+n/4)
-	}
-	return old[:n]
-}

@@ -17,7 +17,6 @@ const (
 	uuid
 	bigEndian
 	templated // has slots in place of numbers
-	typeCount
 )
 
 // value is a parsed cell. Its minor part is mostly the same all down a column.

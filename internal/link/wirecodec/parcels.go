@@ -77,10 +77,10 @@ func after(rowEnds []uint32, at uint64) []uint32 {
 func (p *parcels) readHeaders(coder *column.Decoder, header, limit int) {
 	p.head = coder.Count(limit)
 	count := coder.Count(limit / header)
-	p.sizes = slices.Grow(p.sizes[:0], count)[:count]
+	p.sizes = column.Resize(p.sizes, count)
 	coder.Numbers(p.sizes, 4)
 	for i := 0; i < len(p.stamps) && header == walHeaderSize; i++ {
-		p.stamps[i] = slices.Grow(p.stamps[i][:0], count)[:count]
+		p.stamps[i] = column.Resize(p.stamps[i], count)
 		coder.Numbers(p.stamps[i], 8)
 	}
 }
