@@ -14,6 +14,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/link"
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
 	"github.com/pgcinch/pgcinch/internal/metrics"
+	"github.com/pgcinch/pgcinch/internal/network"
 )
 
 const loopback = "127.0.0.1"
@@ -139,7 +140,7 @@ func (f *certificateFlags) load() (*tls.Certificate, error) {
 	if f.cert == "" && f.key == "" {
 		return nil, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(f.cert, f.key)
+	certificate, err := network.ReadKeyPair(f.cert, f.key)
 	if err != nil {
 		return nil, fmt.Errorf("%w; --%s and --%s must name a certificate and its unencrypted key, in PEM format", err, f.certFlag, f.keyFlag)
 	}

@@ -3,15 +3,14 @@ package gpfdist
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"runtime"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
+	"github.com/pgcinch/pgcinch/internal/network"
 )
 
 // Limits, and the defaults of Config.
@@ -90,7 +89,7 @@ func loadTLS(dir string, anyClient bool) (*tls.Config, error) {
 	if dir == "/" {
 		return nil, fmt.Errorf("the certificates cannot be in %s; give --ssl another folder", dir)
 	}
-	certificate, err := tls.LoadX509KeyPair(filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key"))
+	certificate, err := network.ReadKeyPair(filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key"))
 	if err != nil {
 		return nil, fmt.Errorf("cannot use server.crt and server.key in %s: %w; both must be PEM, and the key without a passphrase", dir, err)
 	}
@@ -98,14 +97,9 @@ func loadTLS(dir string, anyClient bool) (*tls.Config, error) {
 	if anyClient {
 		return config, nil
 	}
-	path := filepath.Join(dir, "root.crt")
-	roots, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot check clients: %w; add that file, or use --ssl_verify_peer off", err)
-	}
-	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-	if !config.ClientCAs.AppendCertsFromPEM(roots) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	config.ClientAuth = tls.RequireAndVerifyClientCert
+	if config.ClientCAs, err = network.ReadRoots(filepath.Join(dir, "root.crt")); err != nil {
+		return nil, fmt.Errorf("cannot check clients: %w; put their authority's certificate there, or use --ssl_verify_peer off", err)
 	}
 	return config, nil
 }

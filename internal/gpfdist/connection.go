@@ -17,8 +17,6 @@ import (
 // with its bytes unread, would reset the connection and destroy the reply's end.
 const lingerTime = time.Minute
 
-const maxBacklog = 256 << 10
-
 // connection carries one request.
 type connection struct {
 	net.Conn // socket, or TLS over it
@@ -100,16 +98,6 @@ func (c *connection) sendFromFile(head []byte, file *os.File, offset int64, leng
 		return connectionError{err}
 	}
 	return nil
-}
-
-// limitBacklog keeps the kernel from taking megabytes that it cannot yet send.
-// Those rows could go to a faster segment, and would hide a slow link from Auto.
-func (c *connection) limitBacklog() {
-	if raw, err := c.socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(socket uintptr) {
-			_ = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxBacklog) // it is only tuning
-		})
-	}
 }
 
 // resetOnClose makes any end of the connection, even the death of this process,

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/pgcinch/pgcinch/internal/network"
 )
 
 const (
@@ -98,10 +98,5 @@ func tune(conn *net.TCPConn, keepalive time.Duration) {
 		Enable: keepalive > 0, Idle: max(keepalive/3, 5*time.Second), Interval: max(keepalive/8, 5*time.Second), Count: 4,
 	})
 	// A short queue lets the encoder see soon that the network is the bottleneck.
-	const unsentBytes = 256 << 10
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
-		})
-	}
+	network.LimitUnsent(conn)
 }

@@ -13,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/pgcinch/pgcinch/internal/network"
 )
 
 // Upstream says how the server end reaches the database.
@@ -69,17 +71,12 @@ func newDatabase(u Upstream) (*database, error) {
 	return d, nil
 }
 
-func (d *database) verifyCertificates() error {
+func (d *database) verifyCertificates() (err error) {
 	var roots *x509.CertPool // nil stands for the system's
 	if d.RootCertificates != "system" {
 		home, _ := os.UserHomeDir() // without one, the default path is not found
-		path := cmp.Or(d.RootCertificates, filepath.Join(home, ".postgresql/root.crt"))
-		pem, err := os.ReadFile(path)
-		if err != nil {
+		if roots, err = network.ReadRoots(cmp.Or(d.RootCertificates, filepath.Join(home, ".postgresql/root.crt"))); err != nil {
 			return fmt.Errorf("cannot read the root certificates: %w; name their file, or \"system\", with --upstream-sslrootcert", err)
-		}
-		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\uFEFF"))) {
-			return fmt.Errorf("%s holds no certificate; give one in PEM format", path)
 		}
 	} else if d.SSLMode != "verify-full" {
 		return errors.New("the system's root certificates vouch for anybody's name; use them with --upstream-sslmode verify-full")

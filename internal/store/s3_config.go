@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
@@ -16,6 +15,8 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"gopkg.in/ini.v1"
+
+	"github.com/pgcinch/pgcinch/internal/network"
 )
 
 // Defaults of S3Options.
@@ -52,9 +53,11 @@ func openS3(bucket, prefix string, options S3Options) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	tlsConfig, err := trust(cmp.Or(os.Getenv("AWS_CA_BUNDLE"), profile["ca_bundle"]))
-	if err != nil {
-		return nil, err
+	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
+	if bundle := cmp.Or(os.Getenv("AWS_CA_BUNDLE"), profile["ca_bundle"]); bundle != "" {
+		if tlsConfig.RootCAs, err = network.ReadRoots(bundle); err != nil {
+			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
+		}
 	}
 	lookup := minio.BucketLookupAuto
 	if options.PathStyle || isTrue("AWS_S3_FORCE_PATH_STYLE") {
@@ -94,21 +97,6 @@ func stsEndpoint(s3Endpoint *url.URL, region string) string {
 		return "https://sts." + region + ".amazonaws.com.cn"
 	}
 	return "https://sts." + cmp.Or(region, "us-east-1") + ".amazonaws.com"
-}
-
-func trust(bundlePath string) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if bundlePath == "" {
-		return config, nil
-	}
-	bundle, err := os.ReadFile(bundlePath)
-	if err != nil {
-		return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
-	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(bundle) {
-		return nil, fmt.Errorf("AWS_CA_BUNDLE: %s holds no PEM certificate", bundlePath)
-	}
-	return config, nil
 }
 
 // profile is the settings of one AWS profile, from both of its files.
