@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -174,19 +173,3 @@ func archiveTable(r *analyze.Report) analysisTable {
 	}
 	return t
 }
-
-// byteSize writes a size in decimal units.
-func byteSize(n int64) string {
-	if n < 1000 {
-		return fmt.Sprint(n, " B")
-	}
-	size, units := float64(n)/1000, "kMGTPE"
-	for ; math.Round(10*size) >= 10_000; units = units[1:] {
-		size /= 1000
-	}
-	return fmt.Sprintf("%.1f %cB", size, units[0])
-}
-
-func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
-
-func seconds(s float64) string { return fmt.Sprintf("%.3f s", s) }

@@ -4,6 +4,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -44,7 +46,7 @@ func newRoot(disk *durable.Disk) *cobra.Command {
 	root := newGroup("pgcinch", "Shrink PostgreSQL's WAL, connections and bulk loads",
 		ordinary(perSegment(newCompress(disk))), ordinary(perSegment(newDecompress(disk))),
 		ordinary(newInspect()), ordinary(perSegment(newDemo(disk))),
-		newWAL(disk), newLink(), newJournal(disk), ordinary(newGpfdist()), ordinary(newVersion()))
+		newWAL(disk), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) }
 	root.SetFlagErrorFunc(usageError)
@@ -124,4 +126,8 @@ func arguments(names ...string) cobra.PositionalArgs {
 
 func printError(err error) {
 	fmt.Fprintln(os.Stderr, "pgcinch:", err)
+}
+
+func newLogger(dst io.Writer, level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(dst, &slog.HandlerOptions{Level: level}))
 }

@@ -19,7 +19,7 @@ func newDemo(disk *durable.Disk) *cobra.Command {
 	}
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		report, err := demo.Run(archive.Config{Disk: disk, Log: newLogger()})
+		report, err := demo.Run(archive.Config{Disk: disk, Log: newArchiveLogger()})
 		if err != nil {
 			return err
 		}

@@ -3,8 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -31,15 +31,19 @@ func applyEnvironment(flags *pflag.FlagSet) error {
 	return errors.Join(errs...)
 }
 
+func addMetricsFlag(flags *pflag.FlagSet, address *string) {
+	flags.StringVar(address, "metrics", "", "serve Prometheus metrics and /healthz at this `HOST:PORT`")
+}
+
 // codecFlags are the flags that tune the codec.
 type codecFlags struct {
 	level   levelValue
-	threads threadsValue
+	threads int
 }
 
 func newCodecFlags(flags *pflag.FlagSet) *codecFlags {
 	c := &codecFlags{level: levelValue(walcodec.Default)}
-	flags.VarP(&c.threads, "threads", "T", "use at most `N` cores (0 for all)")
+	flags.VarP(countValue{&c.threads, 0, math.MaxUint16}, "threads", "T", "use at most `N` cores (0 for all)")
 	return c
 }
 
@@ -48,30 +52,5 @@ func (c *codecFlags) addLevel(flags *pflag.FlagSet) {
 }
 
 func (c *codecFlags) options() []walcodec.Option {
-	return []walcodec.Option{walcodec.WithLevel(walcodec.Level(c.level)), walcodec.WithThreads(int(c.threads))}
-}
-
-type levelValue walcodec.Level
-
-func (l *levelValue) String() string { return walcodec.Level(*l).String() }
-func (l *levelValue) Type() string   { return "LEVEL" }
-
-func (l *levelValue) Set(text string) error {
-	level, err := walcodec.ParseLevel(text)
-	*l = levelValue(level)
-	return err
-}
-
-type threadsValue int
-
-func (t *threadsValue) String() string { return strconv.Itoa(int(*t)) }
-func (t *threadsValue) Type() string   { return "N" }
-
-func (t *threadsValue) Set(text string) error {
-	n, err := strconv.ParseUint(text, 10, 16)
-	if err != nil {
-		return errors.New("give a number of cores, or 0 for all")
-	}
-	*t = threadsValue(n)
-	return nil
+	return []walcodec.Option{walcodec.WithLevel(walcodec.Level(c.level)), walcodec.WithThreads(c.threads)}
 }

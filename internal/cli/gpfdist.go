@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -61,7 +60,7 @@ func serveGpfdist(ctx context.Context, config gpfdist.Config, flags *gpfdistFlag
 			return fmt.Errorf("cannot open the log: %w", err)
 		}
 	}
-	config.Log = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: flags.logLevel()}))
+	config.Log = newLogger(log, flags.logLevel())
 	server, err := gpfdist.Listen(config)
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -27,40 +26,40 @@ func newGpfdistFlags(flags *pflag.FlagSet) *gpfdistFlags {
 	c := &g.settings
 	number := func(target *int, name, short string, value, lowest, highest int, usage string) {
 		*target = value
-		flags.VarP(boundedValue{target, lowest, highest}, name, short, usage)
+		flags.VarP(countValue{target, lowest, highest}, name, short, usage)
 	}
 	flags.SortFlags = false
-	flags.StringVarP(&c.Dir, "dir", "d", ".", "serve this `folder`")
-	number(&c.Port, "port", "p", 8080, 1, 65535, "listen on this `port`")
-	number(&c.LastPort, "last-port", "P", 0, 1, 65535, "take the first free port from -p to this `port`")
-	flags.StringVarP(&c.Bind, "bind", "b", "", "listen on this `address` only")
+	flags.StringVarP(&c.Dir, "dir", "d", ".", "serve the folder `DIR`")
+	number(&c.Port, "port", "p", 8080, 1, 65535, "listen on this `PORT`")
+	number(&c.LastPort, "last-port", "P", 0, 1, 65535, "take the first free port from -p to this `PORT`")
+	flags.StringVarP(&c.Bind, "bind", "b", "", "listen on this `HOST` only")
 	flags.BoolVar(&g.compress, "compress", false, "send rows with zstd, at level 3, to segments that offer it")
-	flags.Func("compress-level", "compress at this `level`: 1 to 9, or auto", func(text string) (err error) {
+	flags.Func("compress-level", "compress at this `LEVEL`: 1 to 9, or auto", func(text string) (err error) {
 		c.Level, err = gpfdist.ParseLevel(text)
 		return err
 	})
 	flags.BoolVar(&c.CompressWrites, "compress-writes", false, "accept zstd from writable tables; some segments then fail on small batches")
 	number(&c.Threads, "multi_thread", "", 0, 0, 256, "compress on `N` threads, not on all cores")
-	number(&c.MaxRow, "max-row", "m", gpfdist.MaxRow, 32<<10, gpfdist.MaxRow, "refuse rows longer than this many `bytes`")
+	number(&c.MaxRow, "max-row", "m", gpfdist.MaxRow, 32<<10, gpfdist.MaxRow, "refuse rows longer than this many `BYTES`")
 	flags.BoolVar(&c.Verbatim, "verbatim", false, "for binary formats: keep byte-order marks, and add no newline between files")
 	flags.BoolVar(&c.FollowSymlinks, "follow-symlinks", false, "follow symbolic links out of the folder")
-	flags.StringVarP(&c.Files, "files", "f", "", "serve this `list` of patterns, whatever the URL says")
-	flags.StringVarP(&c.Transforms, "config", "c", "", "read transforms from this YAML `file`")
-	flags.StringVar(&c.TLSDir, "ssl", "", "speak HTTPS, with server.crt, server.key and root.crt from this `folder`")
-	flags.Func("ssl_verify_peer", "whether to demand a client certificate: `on` (the default) or off", func(text string) error {
+	flags.StringVarP(&c.Files, "files", "f", "", "serve this `LIST` of patterns, whatever the URL says")
+	flags.StringVarP(&c.Transforms, "config", "c", "", "read transforms from this YAML `FILE`")
+	flags.StringVar(&c.TLSDir, "ssl", "", "speak HTTPS, with server.crt, server.key and root.crt from `DIR`")
+	flags.Func("ssl_verify_peer", "demand a client certificate (`SWITCH`: on, the default, or off)", func(text string) error {
 		if c.AnyClient = text == "off"; !c.AnyClient && text != "on" {
 			return errors.New("give on or off")
 		}
 		return nil
 	})
 	flags.BoolVarP(&c.Sync, "sync", "S", false, "open output files with O_SYNC")
-	number(&g.closeDelay, "wait", "w", 0, 0, 7200, "keep an output pipe or transform open this many `seconds` for late segments")
-	number(&g.timeout, "timeout", "t", 5, 0, 7200, "wait this many `seconds` for a request's head (0 for ever)")
-	number(&g.keep, "keep", "k", int(gpfdist.DefaultKeep.Seconds()), 300, 86400, "keep an idle session this many `seconds`")
+	number(&g.closeDelay, "wait", "w", 0, 0, 7200, "keep an output pipe or transform open this many `SECONDS` for late segments")
+	number(&g.timeout, "timeout", "t", 5, 0, 7200, "wait this many `SECONDS` for a request's head (0 for ever)")
+	number(&g.keep, "keep", "k", int(gpfdist.DefaultKeep.Seconds()), 300, 86400, "keep an idle session this many `SECONDS`")
 	number(&c.MaxConnections, "max-connections", "", gpfdist.DefaultMaxConnections, 1, 1<<20, "refuse more than `N` connections")
 	number(&c.MaxSessions, "max-sessions", "", gpfdist.DefaultMaxSessions, 1, 1<<16, "refuse more than `N` open sessions")
-	flags.StringVar(&g.metrics, "metrics", "", "serve Prometheus metrics at this `HOST:PORT`")
-	flags.StringVarP(&g.logFile, "log", "l", "", "append the log to this `file`, not to standard output")
+	addMetricsFlag(flags, &g.metrics)
+	flags.StringVarP(&g.logFile, "log", "l", "", "append the log to this `FILE`, not to standard output")
 	flags.BoolVarP(&g.terse, "terse", "s", false, "log only failures")
 	flags.BoolVarP(&g.verbose, "verbose", "v", false, "log every request")
 	flags.BoolVarP(&g.veryVerbose, "very-verbose", "V", false, "log every request's headers")
@@ -93,7 +92,7 @@ func (g *gpfdistFlags) config() (gpfdist.Config, error) {
 	}
 	var watchdog int
 	if text := os.Getenv("GPFDIST_WATCHDOG_TIMER"); text != "" {
-		if err := (boundedValue{&watchdog, 0, 1 << 30}).Set(text); err != nil {
+		if err := (countValue{&watchdog, 0, 1 << 30}).Set(text); err != nil {
 			return c, fmt.Errorf("invalid value %q in GPFDIST_WATCHDOG_TIMER: %w", text, err)
 		}
 	}
@@ -119,22 +118,4 @@ func (g *gpfdistFlags) logLevel() slog.Level {
 		return slog.LevelWarn
 	}
 	return slog.LevelInfo
-}
-
-// boundedValue is a whole number within limits.
-type boundedValue struct {
-	value           *int
-	lowest, highest int
-}
-
-func (b boundedValue) String() string { return strconv.Itoa(*b.value) }
-func (b boundedValue) Type() string   { return "N" }
-
-func (b boundedValue) Set(text string) error {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < b.lowest || n > b.highest {
-		return fmt.Errorf("give a whole number from %d to %d", b.lowest, b.highest)
-	}
-	*b.value = n
-	return nil
 }

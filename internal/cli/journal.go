@@ -11,12 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
 	"github.com/pgcinch/pgcinch/internal/journaltext"
 	"github.com/pgcinch/pgcinch/journal"
 )
 
-func newJournal(_ *durable.Disk) *cobra.Command {
+func newJournal() *cobra.Command {
 	return newGroup("journal", "Write, read and check a compressed log",
 		ordinary(newJournalAppend()), ordinary(newJournalCat()), ordinary(newJournalVerify()),
 		ordinary(newJournalStats()), ordinary(newJournalSalvage()))

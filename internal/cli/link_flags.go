@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -39,13 +40,13 @@ type endFlags struct {
 }
 
 func newEndFlags(flags *pflag.FlagSet) *endFlags {
-	f := new(endFlags)
+	f := &endFlags{keepalive: time.Minute, maxConnections: 2000}
 	flags.StringVar(&f.keyFile, "key-file", "", "encrypt and authenticate the link with the key in this `FILE`")
 	flags.BoolVar(&f.plaintext, "insecure-plaintext", false, "neither encrypt nor authenticate the link")
 	flags.StringVar(&f.compression, "compression", "auto", "the `CODEC`: auto, zstd[:level], gzip[:level], lz4 or none")
 	flags.StringVar(&f.history, "history", "connection", "the `SPAN` that compression remembers: connection or query")
-	flags.DurationVar(&f.keepalive, "keepalive", time.Minute, "probe a link that has been idle this long (0 for never)")
-	flags.IntVar(&f.maxConnections, "max-connections", 2000, "relay at most `N` connections")
+	flags.Var((*spanValue)(&f.keepalive), "keepalive", "probe a link that has been idle this long (0 for never)")
+	flags.Var(countValue{&f.maxConnections, 1, math.MaxInt32}, "max-connections", "relay at most `N` connections")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "log only warnings")
 	return f
 }
@@ -59,15 +60,13 @@ func (f *endFlags) options(piped, quiet bool) (o link.Options, err error) {
 	o = link.Options{
 		Settings:       wirecodec.Settings{ForgetQueries: f.history == "query", Keepalive: f.keepalive},
 		MaxConnections: f.maxConnections,
-		Log:            slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})),
+		Log:            newLogger(os.Stderr, level),
 		Metrics:        new(metrics.Registry),
 	}
 	switch o.Compression, err = wirecodec.ParseCompression(f.compression); {
 	case err != nil:
 	case f.history != "connection" && f.history != "query":
 		err = fmt.Errorf("unknown --history %q: use connection or query", f.history)
-	case f.maxConnections < 1:
-		err = errors.New("--max-connections must be at least 1")
 	case f.keepalive != 0 && f.keepalive < time.Second:
 		err = errors.New("--keepalive must be at least 1s, or 0")
 	case piped && f.keyFile != "":
@@ -118,10 +117,10 @@ type daemonFlags struct {
 }
 
 func newDaemonFlags(flags *pflag.FlagSet, listen, usage string) *daemonFlags {
-	f := new(daemonFlags)
+	f := &daemonFlags{drain: 30 * time.Second}
 	flags.StringVar(&f.listen, "listen", listen, usage)
-	flags.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics and /healthz at this `HOST:PORT`")
-	flags.DurationVar(&f.drain, "drain-timeout", 30*time.Second, "after SIGTERM, let open connections go on this long")
+	addMetricsFlag(flags, &f.metrics)
+	flags.Var((*spanValue)(&f.drain), "drain-timeout", "after SIGTERM, let open connections go on this long")
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"text/tabwriter"
 
@@ -43,3 +44,26 @@ func grouped(n int64) string {
 }
 
 func ratio(a, b int64) float64 { return float64(a) / float64(max(b, 1)) }
+
+func countOf(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}
+
+// byteSize writes a size in decimal units.
+func byteSize(n int64) string {
+	if n < 1000 {
+		return fmt.Sprint(n, " B")
+	}
+	size, units := float64(n)/1000, "kMGTPE"
+	for ; math.Round(10*size) >= 10_000; units = units[1:] {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.1f %cB", size, units[0])
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func seconds(s float64) string { return fmt.Sprintf("%.3f s", s) }

@@ -2,11 +2,8 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -31,7 +28,7 @@ type archiveFlags struct {
 // onArchive gives cmd the flags that every archive needs, and makes run its action.
 func onArchive(cmd *cobra.Command, disk *durable.Disk, run func(*archive.Archive, []string) error) *archiveFlags {
 	set := cmd.Flags()
-	f := &archiveFlags{set: set, config: archive.Config{Disk: disk, Log: newLogger()}, codec: newCodecFlags(set)}
+	f := &archiveFlags{set: set, config: archive.Config{Disk: disk, Log: newArchiveLogger()}, codec: newCodecFlags(set)}
 	set.StringVar(&f.location, "archive", "", "the archive's `URL`: a folder's path, file:///path or s3://bucket/prefix")
 	set.StringArrayVarP(&f.identityFiles, "identity", "i", nil, "decrypt with the age private keys in `FILE`; may be repeated")
 
@@ -57,7 +54,7 @@ func onArchive(cmd *cobra.Command, disk *durable.Disk, run func(*archive.Archive
 }
 
 func (f *archiveFlags) open() (_ *archive.Archive, err error) {
-	f.config.Level, f.config.Threads = walcodec.Level(f.codec.level), int(f.codec.threads)
+	f.config.Level, f.config.Threads = walcodec.Level(f.codec.level), f.codec.threads
 	if f.config.Keys, err = seal.Load(f.recipients, f.recipientFiles, f.identityFiles); err != nil {
 		return nil, err
 	}
@@ -81,65 +78,7 @@ func (f *archiveFlags) addCache() {
 	f.set.StringVar(&f.config.CacheDir, "cache-dir", "", "keep what one call does for the next in `DIR`; unless set, $TMPDIR/pgcinch-UID")
 }
 
-func newLogger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(os.Stderr, nil)).With("program", "pgcinch")
-}
-
-type archiveCodecValue archive.Codec
-
-func (c *archiveCodecValue) String() string { return string(*c) }
-func (c *archiveCodecValue) Type() string   { return "CODEC" }
-
-func (c *archiveCodecValue) Set(text string) error {
-	codec, err := archive.ParseCodec(text)
-	*c = archiveCodecValue(codec)
-	return err
-}
-
-// countValue is a number within bounds. One below them stands for none given.
-type countValue struct {
-	count       *int
-	least, most int
-}
-
-func (c countValue) Type() string { return "N" }
-
-func (c countValue) String() string {
-	if *c.count < c.least {
-		return ""
-	}
-	return strconv.Itoa(*c.count)
-}
-
-func (c countValue) Set(text string) (err error) {
-	if *c.count, err = strconv.Atoi(text); err != nil || *c.count < c.least || *c.count > c.most {
-		return fmt.Errorf("give a number from %d to %d", c.least, c.most)
-	}
-	return nil
-}
-
-// spanValue is a length of time that is not negative, and may be in days.
-type spanValue time.Duration
-
-func (s *spanValue) Type() string { return "TIME" }
-
-func (s *spanValue) String() string {
-	if *s == 0 {
-		return ""
-	}
-	return time.Duration(*s).String()
-}
-
-func (s *spanValue) Set(text string) error {
-	span, err := time.ParseDuration(text)
-	if last := len(text) - 1; last > 0 && text[last] == 'd' {
-		var days uint64
-		days, err = strconv.ParseUint(text[:last], 10, 16)
-		span = time.Duration(days) * 24 * time.Hour
-	}
-	if err != nil || span < 0 {
-		return errors.New("give a length of time with its unit, such as 30s, 90m, 12h or 7d")
-	}
-	*s = spanValue(span)
-	return nil
+// newArchiveLogger names the program, since its lines end up among the server's.
+func newArchiveLogger() *slog.Logger {
+	return newLogger(os.Stderr, slog.LevelInfo).With("program", "pgcinch")
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/durable"
 	"github.com/pgcinch/pgcinch/internal/receiver"
-	"github.com/pgcinch/pgcinch/internal/walfile"
 )
 
 const maxStatusSeconds = 24 * 60 * 60
@@ -46,7 +45,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 	set.Var((*spanValue)(&config.Timeout), "timeout", "reconnect when the server is silent for this long")
 	set.BoolVar(&config.AcceptGap, "accept-gap", false, "go on even if the server has removed WAL that the archive lacks")
 	set.StringVar(&config.Spool, "spool", "", "keep the open segment in `DIR`; unless set, inside the archive's folder")
-	set.StringVar(&config.Metrics, "metrics", "", "serve /metrics and /healthz at `HOST:PORT`")
+	addMetricsFlag(set, &config.Metrics)
 
 	flags := onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
 		config.Archive, config.StatusInterval = a, time.Duration(statusSeconds)*time.Second
@@ -55,7 +54,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 	flags.addWriting(archive.Cinch)
 	config.Log = flags.config.Log
 	// The other cores stay free for the stream, which commits may be waiting for.
-	flags.codec.threads = threadsValue(max(1, runtime.GOMAXPROCS(0)/2))
+	flags.codec.threads = max(1, runtime.GOMAXPROCS(0)/2)
 	set.Lookup("threads").Usage = "compress with at most `N` cores (0 for all); unless set, half of them"
 
 	receive := cmd.RunE
@@ -66,21 +65,4 @@ With --create-slot and no archive, it creates the slot and exits.`,
 		return receive(cmd, args)
 	}
 	return cmd
-}
-
-type lsnValue walfile.LSN
-
-func (l *lsnValue) Type() string { return "LSN" }
-
-func (l *lsnValue) String() string {
-	if *l == 0 {
-		return ""
-	}
-	return walfile.LSN(*l).String()
-}
-
-func (l *lsnValue) Set(text string) error {
-	lsn, err := walfile.ParseLSN(text)
-	*l = lsnValue(lsn)
-	return err
 }

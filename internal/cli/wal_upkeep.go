@@ -73,13 +73,6 @@ func reportOutcome(outcome *archive.Outcome, err error, asJSON bool, done string
 	return err
 }
 
-func countOf(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
-
 func newWALPrune(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune --archive URL [OLDEST_KEPT]",

@@ -56,7 +56,7 @@ func TestOnlyAbsenceEndsAFetchWithStatus1(t *testing.T) {
 		"pgcinch" + fetch + " -h":                                        "only help was shown",
 		"pgcinch" + fetch + " -x":                                        "unknown shorthand",
 		"pgcinch" + fetch + " --threads":                                 "needs an argument",
-		"pgcinch" + fetch + " --threads -1":                              "number of cores",
+		"pgcinch" + fetch + " --threads -1":                              "a whole number from 0",
 		"pgcinch" + fetch + " extra":                                     "expected the arguments",
 		"PGCINCH_THREADS=many pgcinch" + fetch:                           "PGCINCH_THREADS",
 		"PGCINCH_AS_PREFETCHER=1 pgcinch" + fetch:                        "no fetch has asked",
