@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/codec"
@@ -117,7 +118,11 @@ func oneOf[Name ~string](what string, name Name, known ...Name) error {
 	if slices.Contains(known, name) {
 		return nil
 	}
-	return fmt.Errorf("unknown %s %q; choose one of %v", what, name, known)
+	list := ""
+	for _, k := range known[:len(known)-1] {
+		list += string(k) + ", "
+	}
+	return fmt.Errorf("unknown %s %q: use %s or %s", what, name, strings.TrimSuffix(list, ", "), known[len(known)-1])
 }
 
 // settings returns the part of complete options that a segment records.

@@ -202,6 +202,6 @@ func (a *Archive) checkMarked(e entry, m markers) error {
 }
 
 func (a *Archive) notAnArchive() error {
-	return fmt.Errorf("%s is not an archive, for it has no %s; check the path, and that it is mounted (if the file was lost, push a segment again)",
+	return fmt.Errorf("%s is not an archive, for it has no %s; check the path, and that it is mounted (the first push makes that file, and any push makes it anew)",
 		a.store.Path(""), layoutMarker)
 }

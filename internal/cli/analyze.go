@@ -31,7 +31,7 @@ or not. It only reads, needs no connection, and uses one core.`,
 	asJSON, progress := addJSONFlag(cmd), newFileProgress(cmd)
 	page := cmd.Flags().String("html", "", "also write the report to `FILE`, as a page with charts")
 	sampleMiB := analyze.DefaultSampleBytes >> 20
-	cmd.Flags().Var(countValue{&sampleMiB, 0, math.MaxInt32}, "sample", "of a larger input, read about `N` MiB (0 for all)")
+	cmd.Flags().Var(countValue{&sampleMiB, 0, math.MaxInt32}, "sample", "of a larger input, read about `N` MiB; 0 for all")
 	price := cmd.Flags().Float64("price", analyze.DefaultPrice, "the `PRICE` of keeping a gigabyte for a month")
 
 	cmd.RunE = func(cmd *cobra.Command, paths []string) (err error) {

@@ -47,6 +47,12 @@ func newRoot(disk *durable.Disk) *cobra.Command {
 		ordinary(perSegment(newCompress(disk))), ordinary(perSegment(newDecompress(disk))),
 		ordinary(newInspect()), ordinary(perSegment(newDemo(disk))),
 		newWAL(disk), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))
+	root.Long = root.Short + `.
+
+Every flag has a variable: --archive is PGCINCH_ARCHIVE.`
+	root.Example = `  pgcinch demo                          # the main job, on a bundled sample
+  pgcinch wal analyze $PGDATA/pg_wal    # what it would save on your database
+  pgcinch wal push --help               # how to archive with it`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) }
 	root.SetFlagErrorFunc(usageError)
@@ -78,8 +84,8 @@ func newGroup(name, summary string, commands ...*cobra.Command) *cobra.Command {
 			if len(args) == 0 {
 				return fmt.Errorf("a command is missing\n\n%s", strings.TrimSpace(cmd.UsageString()))
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
+			if near := commandsLike(cmd, args[0]); len(near) > 0 {
+				return fmt.Errorf(`unknown command %q; did you mean "%s"?`, args[0], strings.Join(near, `" or "`))
 			}
 			return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
 		},
@@ -87,6 +93,19 @@ func newGroup(name, summary string, commands ...*cobra.Command) *cobra.Command {
 	group.InitDefaultHelpFlag()
 	group.AddCommand(commands...)
 	return group
+}
+
+// commandsLike returns what may have been meant: a command whose group was left out, or one of a similar name.
+func commandsLike(group *cobra.Command, name string) (near []string) {
+	for _, inner := range group.Commands() {
+		if found, _, _ := inner.Find([]string{name}); found != inner {
+			near = append(near, inner.Name()+" "+name)
+		}
+	}
+	if near == nil {
+		return group.SuggestionsFor(name)
+	}
+	return near
 }
 
 // perSegment tunes the heap for a command that usually codes one segment and exits.
@@ -117,10 +136,13 @@ func usageError(cmd *cobra.Command, err error) error {
 // arguments demands exactly the named arguments.
 func arguments(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) == len(names) {
-			return nil
+		switch {
+		case len(args) < len(names):
+			return usageError(cmd, fmt.Errorf("the argument %s is missing", names[len(args)]))
+		case len(args) > len(names):
+			return usageError(cmd, fmt.Errorf("the argument %q is one too many", args[len(names)]))
 		}
-		return usageError(cmd, fmt.Errorf("expected the arguments %v, got %q", names, args))
+		return nil
 	}
 }
 

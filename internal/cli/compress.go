@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"syscall"
@@ -20,6 +21,7 @@ func newCompress(disk *durable.Disk) *cobra.Command {
 		Short: "Compress files, or standard input",
 		Long: `Compress each FILE to FILE.cinch, and keep FILE.
 With no FILE, or for -, compress standard input to standard output.`,
+		Example: "  pgcinch compress 000000010000000000000007\n  pgcinch compress --level max < segment > segment.cinch",
 	}
 	onFiles(cmd, disk, transcode.Compress).codec.addLevel(cmd.Flags())
 	return cmd
@@ -31,6 +33,7 @@ func newDecompress(disk *durable.Disk) *cobra.Command {
 		Short: "Decompress files, or standard input",
 		Long: `Decompress each NAME.cinch to NAME, and keep NAME.cinch.
 With no FILE, or for -, decompress standard input to standard output.`,
+		Example: "  pgcinch decompress 000000010000000000000007.cinch\n  pgcinch decompress -o segment /wal/000000010000000000000007.cinch",
 	}
 	onFiles(cmd, disk, transcode.Decompress)
 	return cmd
@@ -50,7 +53,7 @@ func onFiles(cmd *cobra.Command, disk *durable.Disk, direction transcode.Directi
 	flags.StringVarP(&f.output, "output", "o", "", "write to `OUT`")
 	flags.BoolVarP(&f.toStdout, "stdout", "c", false, "write to standard output")
 	flags.BoolVarP(&f.force, "force", "f", false, "replace existing files; allow binary data on a terminal")
-	flags.BoolVarP(&f.keep, "keep", "k", false, "keep the input (the default; overrides --rm)")
+	flags.BoolVarP(&f.keep, "keep", "k", false, "keep the input, as is done unless --rm is given; overrides --rm")
 	flags.BoolVar(&f.remove, "rm", false, "remove the input once the output is checked and on disk")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress bar")
 
@@ -106,11 +109,19 @@ func runEach(job *transcode.Job, inputs []string) (result error) {
 			return errReported // the reader has seen enough
 		}
 		if err != nil {
-			printError(fmt.Errorf("%s: %w", displayName(input), err))
+			printError(aboutInput(input, err))
 			result = errReported
 		}
 	}
 	return result
+}
+
+// aboutInput names the input once.
+func aboutInput(input string, err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == input && failure.Error() == err.Error() {
+		err = failure.Err
+	}
+	return fmt.Errorf("%s: %w", displayName(input), err)
 }
 
 func displayName(input string) string {

@@ -13,9 +13,10 @@ import (
 
 func newDemo(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "demo",
-		Short: "Archive and restore a bundled WAL segment, beside other compressors",
-		Args:  arguments(),
+		Use:     "demo",
+		Short:   "Archive and restore a bundled WAL segment, beside other compressors",
+		Example: "  pgcinch demo",
+		Args:    arguments(),
 	}
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {

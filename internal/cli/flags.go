@@ -43,12 +43,13 @@ type codecFlags struct {
 
 func newCodecFlags(flags *pflag.FlagSet) *codecFlags {
 	c := &codecFlags{level: levelValue(walcodec.Default)}
-	flags.VarP(countValue{&c.threads, 0, math.MaxUint16}, "threads", "T", "use at most `N` cores (0 for all)")
+	flags.VarP(countValue{&c.threads, 0, math.MaxUint16}, "threads", "T", "use at most `N` cores; 0 for all")
 	return c
 }
 
 func (c *codecFlags) addLevel(flags *pflag.FlagSet) {
 	flags.Var(&c.level, "level", "how hard to compress: fast, default or max")
+	flags.Lookup("level").DefValue = "" // or help would say "default default"
 }
 
 func (c *codecFlags) options() []walcodec.Option {

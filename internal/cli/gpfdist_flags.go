@@ -54,7 +54,7 @@ func newGpfdistFlags(flags *pflag.FlagSet) *gpfdistFlags {
 	})
 	flags.BoolVarP(&c.Sync, "sync", "S", false, "open output files with O_SYNC")
 	number(&g.closeDelay, "wait", "w", 0, 0, 7200, "keep an output pipe or transform open this many `SECONDS` for late segments")
-	number(&g.timeout, "timeout", "t", 5, 0, 7200, "wait this many `SECONDS` for a request's head (0 for ever)")
+	number(&g.timeout, "timeout", "t", 5, 0, 7200, "wait this many `SECONDS` for a request's head; 0 for ever")
 	number(&g.keep, "keep", "k", int(gpfdist.DefaultKeep.Seconds()), 300, 86400, "keep an idle session this many `SECONDS`")
 	number(&c.MaxConnections, "max-connections", "", gpfdist.DefaultMaxConnections, 1, 1<<20, "refuse more than `N` connections")
 	number(&c.MaxSessions, "max-sessions", "", gpfdist.DefaultMaxSessions, 1, 1<<16, "refuse more than `N` open sessions")

@@ -19,15 +19,16 @@ const relationsShown = 10
 
 func newInspect() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect FILE",
-		Short: "Show where the bytes of a compressed file went",
-		Args:  arguments("FILE"),
+		Use:     "inspect FILE",
+		Short:   "Show where the bytes of a compressed file went",
+		Example: "  pgcinch inspect /wal/000000010000000000000007.cinch",
+		Args:    arguments("FILE"),
 	}
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		report, err := inspect(args[0])
 		if err != nil {
-			return fmt.Errorf("%s: %w", displayName(args[0]), err)
+			return aboutInput(args[0], err)
 		}
 		return printReport(report, *asJSON, writeInspection)
 	}

@@ -22,12 +22,12 @@ func newJournal() *cobra.Command {
 }
 
 func addJournalFlags(flags *pflag.FlagSet) *journal.Options {
-	var o journal.Options
+	o := journal.Options{SegmentSize: journal.DefaultSegmentSize}
 	flags.StringVar((*string)(&o.Codec), "codec", string(journal.Zstd),
 		"compress with `CODEC`: none, snappy, lz4, zstd-fastest, zstd, zstd-best, gzip or lzma")
 	flags.StringVar((*string)(&o.Mode), "mode", string(journal.Stream),
 		"compress entries together or each alone (`MODE`: stream, record or images)")
-	flags.Int64Var(&o.SegmentSize, "segment-size", journal.DefaultSegmentSize, "start a new file after this many `BYTES`")
+	flags.Var((*sizeValue)(&o.SegmentSize), "segment-size", "start a new file at this size, in bytes or with kB, MB or GB")
 	return &o
 }
 
@@ -70,7 +70,7 @@ func newJournalCat() *cobra.Command {
 		Args:    arguments("DIR"),
 	}
 	var printer journaltext.Printer
-	from := cmd.Flags().Uint64("from", 0, "start at entry `N` (0 for the first)")
+	from := cmd.Flags().Uint64("from", 0, "start at entry `N`; 0 for the first")
 	cmd.Flags().BoolVarP(&printer.Follow, "follow", "f", false, "at the end, wait for more entries")
 	cmd.Flags().BoolVarP(&printer.Numbers, "numbers", "n", false, "print each entry's number and a tab first")
 	cmd.Flags().BoolVar(&printer.Keys, "keys", false, "print each entry's key and a tab before its value")
@@ -97,16 +97,16 @@ func newJournalCat() *cobra.Command {
 }
 
 func newJournalVerify() *cobra.Command {
-	return newJournalReport("verify DIR", "Decode every entry, and list any damage", writeVerdict)
+	return newJournalReport("verify", "Decode every entry, and list any damage", writeVerdict)
 }
 
 func newJournalStats() *cobra.Command {
-	return newJournalReport("stats DIR", "Show the entries, sizes and settings of each segment", writeJournalStats)
+	return newJournalReport("stats", "Show the entries, sizes and settings of each segment", writeJournalStats)
 }
 
 // newJournalReport returns a command that reads a whole journal, and fails if it is damaged.
-func newJournalReport(use, summary string, asText func(io.Writer, *journal.Report)) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: summary, Args: arguments("DIR")}
+func newJournalReport(name, summary string, asText func(io.Writer, *journal.Report)) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " DIR", Short: summary, Example: "  pgcinch journal " + name + " events", Args: arguments("DIR")}
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		report, err := journal.Verify(args[0])
@@ -175,7 +175,7 @@ func writeLosses(w io.Writer, r *journal.Report) {
 
 func writeJournalStats(w io.Writer, r *journal.Report) {
 	fmt.Fprintf(w, "Entries\t%s\nCommits\t%s\n", entryRange(r), grouped(r.Commits))
-	fmt.Fprintf(w, "Original\t%s bytes\nStored\t%s bytes\n", grouped(r.OriginalBytes), grouped(r.StoredBytes))
+	fmt.Fprintf(w, "Original\t%s\nStored\t%s\n", countOf(r.OriginalBytes, "byte"), countOf(r.StoredBytes, "byte"))
 	fmt.Fprintf(w, "Ratio\t%.2f\n", ratio(r.OriginalBytes, r.StoredBytes))
 	fmt.Fprintf(w, "\nSegment\tCodec\tMode\t%11s\t%14s\t%6s\n", "Entries", "Stored bytes", "Ratio")
 	for _, s := range r.Segments {

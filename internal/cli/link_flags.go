@@ -45,7 +45,7 @@ func newEndFlags(flags *pflag.FlagSet) *endFlags {
 	flags.BoolVar(&f.plaintext, "insecure-plaintext", false, "neither encrypt nor authenticate the link")
 	flags.StringVar(&f.compression, "compression", "auto", "the `CODEC`: auto, zstd[:level], gzip[:level], lz4 or none")
 	flags.StringVar(&f.history, "history", "connection", "the `SPAN` that compression remembers: connection or query")
-	flags.Var((*spanValue)(&f.keepalive), "keepalive", "probe a link that has been idle this long (0 for never)")
+	flags.Var((*spanValue)(&f.keepalive), "keepalive", "probe a link that has been idle this long; 0 for never")
 	flags.Var(countValue{&f.maxConnections, 1, math.MaxInt32}, "max-connections", "relay at most `N` connections")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "log only warnings")
 	return f

@@ -23,7 +23,7 @@ const (
 
 func newLinkRun() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "run (--server ADDR --key-file FILE | --exec COMMAND) -- PROGRAM [ARG...]",
+		Use:   "run (--server ADDR --key-file FILE | --exec COMMAND) [flags] -- PROGRAM [ARG...]",
 		Short: "Run one program through a client end of its own",
 		Long: `Run one program through a client end of its own.
 

@@ -86,6 +86,28 @@ func (s *spanValue) Set(text string) error {
 	return nil
 }
 
+// sizeValue is a number of bytes. Its units are PostgreSQL's, and so powers of 1024.
+type sizeValue int64
+
+func (s *sizeValue) String() string { return strconv.FormatInt(int64(*s), 10) }
+func (s *sizeValue) Type() string   { return "SIZE" }
+
+func (s *sizeValue) Set(text string) error {
+	shift := 0
+	for i, unit := range []string{"kB", "MB", "GB"} {
+		if number, ok := strings.CutSuffix(text, unit); ok {
+			text, shift = number, 10*(i+1)
+			break
+		}
+	}
+	n, err := strconv.ParseUint(text, 10, 63-shift)
+	if err != nil {
+		return errors.New("give a number of bytes, or a size such as 512kB, 64MB or 1GB")
+	}
+	*s = sizeValue(n << shift)
+	return nil
+}
+
 type lsnValue walfile.LSN
 
 func (l *lsnValue) Type() string { return "LSN" }

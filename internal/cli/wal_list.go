@@ -22,7 +22,8 @@ func newWALList(disk *durable.Disk) *cobra.Command {
 
 It goes by names, sizes and the times at which files were stored, and needs no
 private key. A timeline with more than one range has a gap.`,
-		Args: arguments(),
+		Example: "  pgcinch wal list --archive /wal\n  pgcinch wal list --archive s3://backups/wal --json",
+		Args:    arguments(),
 	}
 	asJSON := addJSONFlag(cmd)
 	onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
@@ -36,9 +37,9 @@ private key. A timeline with more than one range has a gap.`,
 }
 
 func printInventory(w io.Writer, all *archive.Inventory) {
-	fmt.Fprintf(w, "archive\t%s\n", all.Archive)
+	fmt.Fprintf(w, "Archive\t%s\n", all.Archive)
 	if all.SystemID != 0 {
-		fmt.Fprintf(w, "system identifier\t%d\n", all.SystemID)
+		fmt.Fprintf(w, "System identifier\t%d\n", all.SystemID)
 	}
 	var forms []string
 	for _, form := range slices.Sorted(maps.Keys(all.Codecs)) {
@@ -47,16 +48,16 @@ func printInventory(w io.Writer, all *archive.Inventory) {
 	if all.Files == 0 {
 		forms = []string{"none"}
 	}
-	fmt.Fprintf(w, "files\t%s\n", strings.Join(forms, ", "))
+	fmt.Fprintf(w, "Files\t%s\n", strings.Join(forms, ", "))
 	if all.OriginalBytes == 0 {
 		return
 	}
-	fmt.Fprintf(w, "segments\t%s of %d MiB\n", grouped(all.Segments), all.SegmentSize>>20)
-	fmt.Fprintf(w, "stored\t%s\n", timeSpan(all.Totals))
-	fmt.Fprintf(w, "bytes\t%s in place of %s: %s saved, %.1f times smaller\n",
+	fmt.Fprintf(w, "Segments\t%s of %d MiB\n", grouped(all.Segments), all.SegmentSize>>20)
+	fmt.Fprintf(w, "Stored\t%s\n", timeSpan(all.Totals))
+	fmt.Fprintf(w, "Bytes\t%s in place of %s: %s saved, %.1f times smaller\n",
 		grouped(all.StoredBytes), grouped(all.OriginalBytes), grouped(max(all.SavedBytes, 0)), ratio(all.OriginalBytes, all.StoredBytes))
 
-	fmt.Fprintln(w, "\ntimeline\tfirst\tlast\tsegments\tbackups\tstored")
+	fmt.Fprintln(w, "\nTimeline\tFirst\tLast\tSegments\tBackups\tStored")
 	for _, t := range all.Timelines {
 		ranges := t.Ranges
 		if len(ranges) == 0 {

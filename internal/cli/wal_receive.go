@@ -55,7 +55,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 	config.Log = flags.config.Log
 	// The other cores stay free for the stream, which commits may be waiting for.
 	flags.codec.threads = max(1, runtime.GOMAXPROCS(0)/2)
-	set.Lookup("threads").Usage = "compress with at most `N` cores (0 for all); unless set, half of them"
+	set.Lookup("threads").Usage = "compress with at most `N` cores, 0 for all; half of them unless set"
 
 	receive := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

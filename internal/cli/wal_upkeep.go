@@ -20,7 +20,8 @@ func newWALVerify(disk *durable.Disk) *cobra.Command {
 		Long: `Decode every file of an archive, and look for gaps along the timelines' histories.
 
 Each damaged or missing file is named, and makes the status 1.`,
-		Args: arguments(),
+		Example: "  pgcinch wal verify --archive /wal\n  pgcinch wal verify --archive s3://backups/wal --identity wal.key",
+		Args:    arguments(),
 	}
 	asJSON, progress := addJSONFlag(cmd), newFileProgress(cmd)
 	progress.follow(onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
@@ -39,7 +40,8 @@ func newWALConvert(disk *durable.Disk) *cobra.Command {
 
 Each new file is checked before the old one is removed. Pushes and fetches can
 go on meanwhile, and a run that was killed can simply be repeated.`,
-		Args: arguments(),
+		Example: "  pgcinch wal convert --archive /wal --codec cinch\n  pgcinch wal convert --archive /wal --codec zstd --decrypt --identity wal.key",
+		Args:    arguments(),
 	}
 	asJSON, progress := addJSONFlag(cmd), newFileProgress(cmd)
 	decrypt := cmd.Flags().Bool("decrypt", false, "take the encryption off")

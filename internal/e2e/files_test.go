@@ -96,7 +96,7 @@ func TestAFailureChangesNoFile(t *testing.T) {
 		"pgcinch decompress tail.cinch":               "tail.cinch",
 		"pgcinch decompress empty.cinch":              "empty.cinch",
 		"pgcinch inspect cut.cinch":                   walcodec.ErrCorrupt.Error(),
-		"pgcinch inspect":                             "expected the arguments",
+		"pgcinch inspect":                             "FILE is missing",
 	} {
 		w.want(failure, script, phrase)
 		if after := w.ok(snapshot); after != before {

@@ -105,7 +105,7 @@ func TestReportsOfListVerifyAndPrune(t *testing.T) {
 		t.Errorf("the dry run names %q", got)
 	}
 	for flags, phrase := range map[string]string{
-		"prune": "--older-than", `prune ""`: "is not the name", "prune --older-than 7": "with its unit", "prune a b": "expected the arguments",
+		"prune": "--older-than", `prune ""`: "is not the name", "prune --older-than 7": "with its unit", "prune a b": "one too many",
 		"convert": "name the codec", "convert --codec xz": "unknown codec", "verify -j 0": "from 1 to 64",
 	} {
 		w.want(failure, "pgcinch wal "+flags, phrase)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -57,6 +58,9 @@ func connect(ctx context.Context, server Server, timeout time.Duration) (*conn, 
 		return pgproto3.NewFrontend(c.in, w)
 	}
 	c.pg, err = pgconn.ConnectConfig(ctx, config)
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+		err = fmt.Errorf("%w; check that the server runs, and its host and port", err)
+	}
 	return c, err
 }
 
