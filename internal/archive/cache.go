@@ -92,9 +92,10 @@ func (c cache) has(name string) bool {
 // share returns the part of c whose names begin with prefix.
 func (c cache) share(prefix string) cache { return cache{c.disk, c.dir, c.prefix + prefix} }
 
-// put writes a file whole or not at all, under the name that write returns.
+// put writes a file whole or not at all, under the name that write returns. What a
+// killed process leaves of it goes when c is emptied.
 func (c cache) put(write func(io.Writer) (name string, err error)) error {
-	draft, err := c.disk.NewDraft(c.dir, cachePrefix+"draft-", 0o600)
+	draft, err := c.disk.NewDraft(c.dir, c.prefix+"draft-", 0o600)
 	if err != nil {
 		return err
 	}

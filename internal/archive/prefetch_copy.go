@@ -24,11 +24,11 @@ type label struct {
 
 const labelFormat = "%d-%x-%x"
 
-func copiesOf(c cache, e entry) cache { return c.share("copy-" + e.object + "-") }
+func copyPrefix(e entry) string { return "copy-" + e.object + "-" }
 
 // findCopy returns the label of an entry's copy as text, or nothing.
 func findCopy(c cache, e entry) string {
-	copies := copiesOf(c, e)
+	copies := c.share(copyPrefix(e))
 	for _, name := range copies.names() {
 		if copies.has(name) {
 			return name
@@ -51,7 +51,7 @@ func (a *Archive) writeCopy(dst io.Writer, e entry, stored io.Reader, m markers)
 
 // takeCopy reports whether an entry's copy is sound, and has become dest. It is used up either way.
 func (a *Archive) takeCopy(c cache, e entry, dest string) bool {
-	copies, name := copiesOf(c, e), findCopy(c, e)
+	copies, name := c.share(copyPrefix(e)), findCopy(c, e)
 	defer copies.remove(name)
 	var l label
 	if _, err := fmt.Sscanf(name, labelFormat, &l.owner, &l.stored, &l.crc); err != nil || !a.store.Remote() && !a.stillStores(e, l) {

@@ -259,6 +259,22 @@ func TestAFullCacheCostsOnlyTime(t *testing.T) {
 	}
 }
 
+func TestAKilledPrefetchersDraftsGoWithTheNextFetch(t *testing.T) {
+	r := newRecovery(t, Config{Prefetch: 1}, 1, 2)
+	r.fs.Fault = func(op faultfs.Op, path string) error {
+		if op == faultfs.Remove || op == faultfs.Rename && strings.Contains(path, "-copy-") {
+			return syscall.EIO
+		}
+		return nil
+	}
+	r.replay(1, 0)
+	left := r.cached("draft")
+	r.fs.Fault = nil
+	if r.replay(2, 0); len(left) != 1 || len(r.cached("draft")) > 0 {
+		t.Errorf("the drafts were %q, and are %q", left, r.cached("draft"))
+	}
+}
+
 func TestAskingForAHistoryFileEmptiesTheCache(t *testing.T) {
 	r := withThreeCopies(t)
 	if err := r.Fetch(history, r.dest); !errors.Is(err, ErrAbsent) || len(pgtest.Files(t, r.config.CacheDir)) > 0 {

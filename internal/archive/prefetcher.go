@@ -98,12 +98,12 @@ func (p *prefetcher) copy(e entry, m markers) error {
 		}
 		stored = download.Content()
 	}
-	return copiesOf(k.cache, e).put(func(dst io.Writer) (string, error) {
+	return k.cache.put(func(dst io.Writer) (string, error) {
 		label, err := a.writeCopy(&boundedWriter{dst, most}, e, stored, m)
 		if err == nil && !p.isWanted(e) {
 			err = errUnwanted
 		}
-		return label, err
+		return copyPrefix(e) + label, err
 	})
 }
 
