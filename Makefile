@@ -7,6 +7,8 @@ CONCURRENT := ./walcodec ./journal ./internal/archive ./internal/column ./intern
 	./internal/link ./internal/link/wirecodec ./internal/metrics ./internal/store ./internal/stream ./internal/transcode
 
 export CGO_ENABLED := 0
+# Cached findings name their files by full path, so checkouts cannot share them.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 .PHONY: build test race lint cross dist distcheck bench deps clean
 
