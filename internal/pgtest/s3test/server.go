@@ -4,9 +4,7 @@ package s3test
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,9 +26,6 @@ const (
 	SecretKey = "pgcinch-test-secret"
 )
 
-// ErrNotInstalled means that there is no MinIO to start.
-var ErrNotInstalled = errors.New("MinIO is not installed; scripts/install-test-deps installs it")
-
 // Server is a running MinIO.
 type Server struct {
 	URL    string
@@ -45,17 +40,26 @@ func Start(t testing.TB) *Server {
 	if testing.Short() {
 		t.Skip("needs an S3 server, which -short leaves out")
 	}
-	s, err := Launch(t.TempDir())
-	if errors.Is(err, ErrNotInstalled) {
-		pgtest.Missing(t, "MinIO")
+	program, err := exec.LookPath(filepath.Join(pgtest.CacheDir(), "minio/bin/minio"))
+	if err != nil {
+		if program, err = exec.LookPath("minio"); err != nil {
+			pgtest.Missing(t, "MinIO")
+		}
+	}
+	var s *Server
+	for range 5 { // another process may take the port first
+		if s, err = launch(program, t.TempDir(), fmt.Sprintf("127.0.0.1:%d", pgtest.FreePort(t))); err == nil {
+			break
+		}
 	}
 	pgtest.Must(t, err)
-	t.Cleanup(s.Stop)
+	t.Cleanup(s.stop)
 	UseEndpoint(t, s.URL)
 	return s
 }
 
-// UseEndpoint replaces all AWS variables for the length of a test.
+// UseEndpoint replaces all AWS variables for the length of a test. They lead a client to url
+// with static keys, and keep it from the developer's profiles and from any role look-up.
 func UseEndpoint(t testing.TB, url string) {
 	t.Helper()
 	for _, variable := range os.Environ() {
@@ -63,52 +67,21 @@ func UseEndpoint(t testing.TB, url string) {
 			t.Setenv(name, "")
 		}
 	}
-	for _, variable := range Environment(url) {
-		name, value, _ := strings.Cut(variable, "=")
+	for name, value := range map[string]string{
+		"AWS_ENDPOINT_URL_S3": url, "AWS_ACCESS_KEY_ID": AccessKey, "AWS_SECRET_ACCESS_KEY": SecretKey,
+		"AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+	} {
 		t.Setenv(name, value)
 	}
 }
 
-// Environment returns variables that lead a client to url with static keys, and
-// keep it from the developer's profiles and from any role look-up.
-func Environment(url string) []string {
-	return []string{
-		"AWS_ENDPOINT_URL_S3=" + url, "AWS_ACCESS_KEY_ID=" + AccessKey, "AWS_SECRET_ACCESS_KEY=" + SecretKey, "AWS_SESSION_TOKEN=",
-		"AWS_REGION=us-east-1", "AWS_EC2_METADATA_DISABLED=true",
-		"AWS_PROFILE=", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
-	}
-}
-
-// Launch starts a server that keeps its data in dir. The caller calls Stop.
-func Launch(dir string) (s *Server, err error) {
-	program, err := exec.LookPath(filepath.Join(pgtest.CacheDir(), "minio/bin/minio"))
-	if err != nil {
-		if program, err = exec.LookPath("minio"); err != nil {
-			return nil, ErrNotInstalled
-		}
-	}
-	for range 5 { // another process may take the port first
-		if s, err = launch(program, dir); err == nil {
-			break
-		}
-	}
-	return s, err
-}
-
-func launch(program, dir string) (*Server, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func launch(program, dir, address string) (*Server, error) {
+	client, err := minio.New(address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
 	if err != nil {
 		return nil, err
 	}
-	address := listener.Addr().String()
-	if err := listener.Close(); err != nil {
-		return nil, err
-	}
-	s := &Server{URL: "http://" + address, exited: make(chan struct{})}
-	s.Client, err = minio.New(address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
-	if err != nil {
-		return nil, err
-	}
+	s := &Server{URL: "http://" + address, Client: client, exited: make(chan struct{})}
 	var log strings.Builder
 	s.cmd = exec.Command(program, "server", "--quiet", "--address", address, filepath.Join(dir, "data"))
 	s.cmd.Env = []string{
@@ -132,14 +105,13 @@ func launch(program, dir string) (*Server, error) {
 		case <-s.exited:
 		case <-ctx.Done():
 		}
-		s.Stop()
+		s.stop()
 		return nil, fmt.Errorf("MinIO did not start: %s", &log)
 	}
 	return s, nil
 }
 
-// Stop ends the server.
-func (s *Server) Stop() {
+func (s *Server) stop() {
 	_ = s.cmd.Process.Kill() // fails only if it has ended
 	<-s.exited
 }
