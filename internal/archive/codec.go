@@ -81,8 +81,9 @@ func (c Codec) decode(coder *stream.Coder, dst io.Writer, src io.Reader) error {
 func sniff(src io.Reader) (Codec, io.Reader) {
 	whole := bufio.NewReader(src)
 	head, _ := whole.Peek(8) // a lasting error comes again
+	format := stream.FormatOf(head)
 	for _, form := range forms {
-		if form.suffix == stream.FormatOf(head) {
+		if form.suffix == format {
 			return form.codec, whole
 		}
 	}

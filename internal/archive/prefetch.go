@@ -22,8 +22,11 @@ const (
 
 // fetchPrefetched reports whether the cache could serve a fetch.
 func (a *Archive) fetchPrefetched(wanted walfile.Name, dest string) bool {
+	if a.config.Prefetch == 0 {
+		return false
+	}
 	all, err := a.findCache()
-	if a.config.Prefetch == 0 || err != nil {
+	if err != nil {
 		return false
 	}
 	c := all.shareFor(dest)
@@ -35,7 +38,11 @@ func (a *Archive) fetchPrefetched(wanted walfile.Name, dest string) bool {
 		return false
 	}
 	defer k.close()
-	if e := k.due; e.name != wanted || !k.await() || k.advance() != nil || !a.takeCopy(c, e, dest) {
+	e := k.due
+	if e.name != wanted {
+		return false
+	}
+	if name := k.await(); name == "" || k.advance() != nil || !a.takeCopy(c, e, name, dest) {
 		return false
 	}
 	// Half of the window is replayed while the prefetcher starts.
@@ -45,14 +52,16 @@ func (a *Archive) fetchPrefetched(wanted walfile.Name, dest string) bool {
 	return true
 }
 
-// await reports whether the segment that is due is cached, once no prefetcher is at work on it.
-func (k *cursor) await() bool {
-	for deadline := time.Now().Add(prefetchWait); findCopy(k.cache, k.due) == ""; time.Sleep(prefetchPoll) {
+// await is findCopy for the segment that is due, once no prefetcher is at work on it.
+func (k *cursor) await() string {
+	for deadline := time.Now().Add(prefetchWait); ; time.Sleep(prefetchPoll) {
+		if name := findCopy(k.cache, k.due); name != "" {
+			return name
+		}
 		if k.tryLock() || time.Now().After(deadline) {
-			return findCopy(k.cache, k.due) != ""
+			return findCopy(k.cache, k.due) // it may have come just before the prefetcher ended
 		}
 	}
-	return true
 }
 
 // prefetch starts afresh on the segments that follow an entry, in the same form.

@@ -49,9 +49,9 @@ func (a *Archive) writeCopy(dst io.Writer, e entry, stored io.Reader, m markers)
 	return fmt.Sprintf(labelFormat, m.owner, digest.Sum64(), crc.Sum32()), err
 }
 
-// takeCopy reports whether an entry's copy is sound, and has become dest. It is used up either way.
-func (a *Archive) takeCopy(c cache, e entry, dest string) bool {
-	copies, name := c.share(copyPrefix(e)), findCopy(c, e)
+// takeCopy reports whether the copy that findCopy named is sound, and has become dest. It is used up either way.
+func (a *Archive) takeCopy(c cache, e entry, name, dest string) bool {
+	copies := c.share(copyPrefix(e))
 	defer copies.remove(name)
 	var l label
 	if _, err := fmt.Sscanf(name, labelFormat, &l.owner, &l.stored, &l.crc); err != nil || !a.store.Remote() && !a.stillStores(e, l) {

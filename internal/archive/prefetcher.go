@@ -44,10 +44,12 @@ func (p *prefetcher) run() {
 	if err != nil {
 		return
 	}
-	var copying errgroup.Group
-	if copying.SetLimit(cap(a.coders)); a.store.Remote() {
-		copying.SetLimit(a.config.Parallel)
+	atOnce := cap(a.coders)
+	if a.store.Remote() {
+		atOnce = a.config.Parallel
 	}
+	var copying errgroup.Group
+	copying.SetLimit(atOnce)
 	for e := k.due; !p.ended.Load(); e = e.next(k.segmentSize) {
 		if !p.isWanted(e) {
 			if _ = copying.Wait(); !p.isWanted(e) {
@@ -56,7 +58,9 @@ func (p *prefetcher) run() {
 		}
 		if !p.isDone(e) {
 			copying.Go(func() error {
-				p.ended.CompareAndSwap(false, p.copy(e, m) != nil)
+				if p.copy(e, m) != nil {
+					p.ended.Store(true)
+				}
 				return nil
 			})
 		}
