@@ -3,8 +3,8 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golang
 NFPM_VERSION := v2.48.0
 NFPM := $(CURDIR)/bin/nfpm-$(NFPM_VERSION)/nfpm
 
-CONCURRENT := ./walcodec ./journal ./internal/archive ./internal/column ./internal/crew ./internal/durable ./internal/gpfdist \
-	./internal/link ./internal/link/wirecodec ./internal/metrics ./internal/store ./internal/stream ./internal/transcode
+CONCURRENT := ./walcodec ./journal ./internal/archive ./internal/compress/column ./internal/sys/workers ./internal/sys/durable ./internal/gpfdist \
+	./internal/link ./internal/link/wirecodec ./internal/sys/metrics ./internal/store ./internal/archive/stream ./internal/wal/transcode
 
 export CGO_ENABLED := 0
 # Cached findings name their files by full path, so checkouts cannot share them.
@@ -19,7 +19,7 @@ build:
 # The second call of the script repeats its warnings where they will be read.
 test: deps
 	go test -count=1 ./...
-	go test -short -tags purego ./internal/kernel ./internal/column ./internal/xlog
+	go test -short -tags purego ./internal/sys/simd ./internal/compress/column ./internal/pg/xlog
 	go -C bench test ./...
 	@scripts/install-test-deps --check
 
@@ -30,7 +30,7 @@ race:
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	go -C bench vet ./...
-	go -C internal/kernel/gen vet ./...
+	go -C internal/sys/simd/gen vet ./...
 	$(GOLANGCI_LINT) run
 	cd bench && $(GOLANGCI_LINT) run
 

@@ -1,6 +1,6 @@
 package journal
 
-import "github.com/pgcinch/pgcinch/internal/logfs"
+import "github.com/pgcinch/pgcinch/internal/sys/logfs"
 
 // cursor decodes the entries of one segment after another.
 type cursor struct {

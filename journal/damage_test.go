@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/logfs/simfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/simfs"
 )
 
 // files is the content of a folder, by name.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 var errMalformed = errors.New("its entries are malformed")
@@ -13,7 +13,7 @@ var errMalformed = errors.New("its entries are malformed")
 // decoder turns frames, in order from a restart point, into entries.
 type decoder struct {
 	settings settings
-	codec    codec.Decoder // nil before the first restart point
+	codec    general.Decoder // nil before the first restart point
 	keys     dictionary
 
 	in   fields // what is left of the current frame's entries

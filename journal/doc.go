@@ -12,6 +12,6 @@
 // off. Damage to data that was synced is never taken for one: it is a
 // [*DamageError], and [Salvage] copies what is left into a new journal.
 //
-// The guide is docs/journal.md in the repository, and docs/journal-format.md
+// The guide is docs/guides/journal.md in the repository, and docs/formats/journal.md
 // describes the files.
 package journal

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 // An entry in a payload:
@@ -37,7 +37,7 @@ func recycle(buf []byte) []byte {
 type encoder struct {
 	options    Options
 	settings   settings
-	codec      codec.Encoder
+	codec      general.Encoder
 	keys       indexedDictionary
 	untilReset int // bytes of entries; the next frame is a restart point unless it is positive
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/logfs"
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 )
 
 var addFixture = flag.Bool("add-fixture", false, "write a journal of this version to testdata")

@@ -8,13 +8,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 // FormatVersion is the version of the files that this package writes. It reads that and every earlier one.
 const FormatVersion = 1
 
-// The names and the fixed records of docs/journal-format.md. All of it is frozen.
+// The names and the fixed records of docs/formats/journal.md. All of it is frozen.
 const (
 	lockName      = "journal.lock"
 	stateName     = "journal.state"
@@ -103,7 +103,7 @@ func parseState(path string, record []byte) (s state, err error) {
 
 // settings say how a segment is compressed.
 type settings struct {
-	codec codec.ID
+	codec general.ID
 	mode  uint8  // an index into modes
 	keys  uint16 // the size of the dictionary
 }
@@ -112,7 +112,7 @@ func (s settings) append(dst []byte) []byte {
 	return le.AppendUint16(append(dst, byte(s.codec), s.mode), s.keys)
 }
 
-func parseSettings(p []byte) settings { return settings{codec.ID(p[0]), p[1], le.Uint16(p[2:])} }
+func parseSettings(p []byte) settings { return settings{general.ID(p[0]), p[1], le.Uint16(p[2:])} }
 
 func (s settings) check(path string) error {
 	if !s.codec.Known() || int(s.mode) >= len(modes) {
@@ -122,7 +122,7 @@ func (s settings) check(path string) error {
 }
 
 // streams reports whether whole commits are compressed.
-func (s settings) streams() bool { return modes[s.mode] == Stream && s.codec != codec.None }
+func (s settings) streams() bool { return modes[s.mode] == Stream && s.codec != general.None }
 
 // segment is a file of commits. Its entries run from first to just before the
 // first of the next segment, whatever more the file holds.

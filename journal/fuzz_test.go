@@ -3,7 +3,7 @@ package journal
 import (
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/logfs/simfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/simfs"
 )
 
 // readHostile reads a folder in each way. Verify and a Reader must agree on whether it is sound.

@@ -3,7 +3,7 @@ package journal
 import (
 	"sync"
 
-	"github.com/pgcinch/pgcinch/internal/logfs"
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 )
 
 // Journal is the writer of a journal. It is safe for concurrent use.

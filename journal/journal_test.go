@@ -15,7 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/pgcinch/pgcinch/internal/logfs/simfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/simfs"
 )
 
 func TestMain(m *testing.M) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/logfs/simfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/simfs"
 )
 
 // model is what a journal should hold.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 // Codec is a compression algorithm.
@@ -84,8 +84,8 @@ type Options struct {
 // The index of a codec or a mode is its number on disk.
 var (
 	codecs = [...]Codec{
-		codec.None: None, codec.Snappy: Snappy, codec.LZ4: LZ4, codec.ZstdFast: ZstdFastest,
-		codec.Zstd: Zstd, codec.ZstdSmallest: ZstdBest, codec.Gzip: Gzip, codec.LZMA: LZMA,
+		general.None: None, general.Snappy: Snappy, general.LZ4: LZ4, general.ZstdFast: ZstdFastest,
+		general.Zstd: Zstd, general.ZstdSmallest: ZstdBest, general.Gzip: Gzip, general.LZMA: LZMA,
 	}
 	modes = [...]Mode{Stream, Record, Images}
 )
@@ -128,7 +128,7 @@ func oneOf[Name ~string](what string, name Name, known ...Name) error {
 // settings returns the part of complete options that a segment records.
 func (o Options) settings() settings {
 	return settings{
-		codec: codec.ID(slices.Index(codecs[:], o.Codec)),
+		codec: general.ID(slices.Index(codecs[:], o.Codec)),
 		mode:  uint8(slices.Index(modes[:], o.Mode)),
 		keys:  uint16(o.DictionaryKeys),
 	}

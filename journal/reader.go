@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/logfs"
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 )
 
 // How a Reader keeps up with a writer in another process.

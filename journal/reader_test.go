@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/logfs/simfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/simfs"
 )
 
 // eachSetting runs a test in each mode with each codec.

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 
-	"github.com/pgcinch/pgcinch/internal/logfs"
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 )
 
 // openWriter locks and recovers the journal in dir. If there is none, it starts one at entry first.

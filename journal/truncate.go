@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/logfs"
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 )
 
 // TruncateFront removes the entries before first, durably. With one past the last

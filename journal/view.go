@@ -11,7 +11,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/logfs"
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 )
 
 // view is the extent of a journal at one moment. It never changes. Every entry

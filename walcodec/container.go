@@ -10,7 +10,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // These values reach disk.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/pgcinch/pgcinch/internal/column"
-	"github.com/pgcinch/pgcinch/internal/crew"
-	"github.com/pgcinch/pgcinch/internal/walmodel"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/walmodel"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // frameDecoder decompresses one frame at a time.
@@ -19,7 +19,7 @@ type frameDecoder struct {
 	done     <-chan error
 }
 
-func (f *frameDecoder) decode(workers *crew.Crew[column.Decoder], own *column.Decoder) error {
+func (f *frameDecoder) decode(workers *workers.Pool[column.Decoder], own *column.Decoder) error {
 	if cap(f.original) < f.size {
 		f.original = make([]byte, f.size)
 	}

@@ -5,11 +5,11 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/column"
-	"github.com/pgcinch/pgcinch/internal/crew"
-	"github.com/pgcinch/pgcinch/internal/walmodel"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/compress/walmodel"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // settings are what a level stands for.
@@ -17,26 +17,26 @@ type settings struct {
 	frameSize  int
 	openImages bool
 	effort     column.Effort
-	text, bulk codec.ZstdLevel
+	text, bulk general.ZstdLevel
 }
 
 var levelSettings = [...]settings{
 	Fast: {
-		frameSize: 4 << 20, text: codec.ZstdFastest, bulk: codec.ZstdDefault,
+		frameSize: 4 << 20, text: general.ZstdFastest, bulk: general.ZstdDefault,
 		effort: column.Effort{Sample: 48, BlockCount: 1 << 15, Hurry: true},
 	},
 	Default: {
-		frameSize: 8 << 20, openImages: true, text: codec.ZstdDefault, bulk: codec.ZstdDefault,
+		frameSize: 8 << 20, openImages: true, text: general.ZstdDefault, bulk: general.ZstdDefault,
 		effort: column.Effort{Sample: 128, BlockCount: 1 << 15},
 	},
 	Max: {
-		frameSize: maxFrameSize, openImages: true, text: codec.ZstdBetter, bulk: codec.ZstdBetter,
+		frameSize: maxFrameSize, openImages: true, text: general.ZstdBetter, bulk: general.ZstdBetter,
 		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true},
 	},
 }
 
 func (s settings) newWorker() *column.Encoder {
-	return &column.Encoder{Effort: s.effort, Text: codec.ZstdBlocks{Level: s.text}, Bulk: codec.ZstdBlocks{Level: s.bulk}}
+	return &column.Encoder{Effort: s.effort, Text: general.ZstdBlocks{Level: s.text}, Bulk: general.ZstdBlocks{Level: s.bulk}}
 }
 
 // frameEncoder collects and compresses one frame at a time.
@@ -45,12 +45,12 @@ type frameEncoder struct {
 	settings  settings
 	input     []byte
 	model     walmodel.Encoder
-	usualZstd codec.ZstdBlocks
+	usualZstd general.ZstdBlocks
 	done      <-chan error
 }
 
 func newFrameEncoder(s settings) *frameEncoder {
-	return &frameEncoder{settings: s, model: walmodel.Encoder{OpenImages: s.openImages}, usualZstd: codec.ZstdBlocks{Level: codec.ZstdDefault}}
+	return &frameEncoder{settings: s, model: walmodel.Encoder{OpenImages: s.openImages}, usualZstd: general.ZstdBlocks{Level: general.ZstdDefault}}
 }
 
 // room returns the unfilled part of the input. If there is none, it makes some for
@@ -65,7 +65,7 @@ func (f *frameEncoder) room(expected int) []byte {
 	return f.input[f.size:]
 }
 
-func (f *frameEncoder) encode(workers *crew.Crew[column.Encoder], own *column.Encoder) error {
+func (f *frameEncoder) encode(workers *workers.Pool[column.Encoder], own *column.Encoder) error {
 	f.zeroTail = zeroTail(f.input[:f.size])
 	content := f.input[:f.size-f.zeroTail]
 	f.digest = xxhash.Sum64(content)

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // A Report tells where the bytes of a compressed file went.

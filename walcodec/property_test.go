@@ -10,10 +10,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/column"
-	"github.com/pgcinch/pgcinch/internal/crew"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 var le = binary.LittleEndian
@@ -23,17 +23,17 @@ var le = binary.LittleEndian
 type rig struct {
 	encoder       *frameEncoder
 	encoderWorker *column.Encoder
-	encoders      *crew.Crew[column.Encoder]
+	encoders      *workers.Pool[column.Encoder]
 	decoder       frameDecoder
 	decoderWorker column.Decoder
-	decoders      *crew.Crew[column.Decoder]
+	decoders      *workers.Pool[column.Decoder]
 }
 
 func newRigs() (rigs []*rig) {
 	for _, s := range levelSettings {
 		rigs = append(rigs, &rig{
-			encoder: newFrameEncoder(s), encoderWorker: s.newWorker(), encoders: crew.New(1, s.newWorker),
-			decoders: crew.New(1, func() *column.Decoder { return nil }),
+			encoder: newFrameEncoder(s), encoderWorker: s.newWorker(), encoders: workers.New(1, s.newWorker),
+			decoders: workers.New(1, func() *column.Decoder { return nil }),
 		})
 	}
 	return rigs
@@ -63,7 +63,7 @@ func (r *rig) decode(f frame) error {
 // survive demands that a damaged frame is either refused in good order, or restored.
 func (r *rig) survive(t testing.TB, f frame) {
 	t.Helper()
-	if err := r.decode(f); err != nil && (!errors.Is(err, ErrCorrupt) || errors.Is(err, crew.ErrPanic)) {
+	if err := r.decode(f); err != nil && (!errors.Is(err, ErrCorrupt) || errors.Is(err, workers.ErrPanic)) {
 		t.Fatal(err)
 	}
 }
@@ -261,7 +261,7 @@ func FuzzReader(f *testing.F) {
 	f.Add(compress(f, []byte("no WAL")))
 	f.Add(compress(f, fixtures(f)[0].wal[:1000]))
 	f.Fuzz(func(t *testing.T, stored []byte) {
-		if _, err := decompress(stored); errors.Is(err, crew.ErrPanic) {
+		if _, err := decompress(stored); errors.Is(err, workers.ErrPanic) {
 			t.Fatal(err)
 		}
 	})

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/imagelz"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // TestRecordRareFixture stores what the other fixtures lack. It starts from real

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/column"
-	"github.com/pgcinch/pgcinch/internal/crew"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // A Reader decompresses one or more concatenated pgcinch files. It returns only
@@ -15,7 +15,7 @@ import (
 // later call returns that error.
 type Reader struct {
 	in      frameReader
-	crew    *crew.Crew[column.Decoder]
+	pool    *workers.Pool[column.Decoder]
 	options options
 
 	queue   []*frameDecoder // started, oldest first
@@ -29,7 +29,7 @@ func NewReader(r io.Reader, opts ...Option) *Reader {
 	o := newOptions(opts)
 	return &Reader{
 		in:      frameReader{src: bufio.NewReader(r)},
-		crew:    crew.New(o.threads, func() *column.Decoder { return new(column.Decoder) }),
+		pool:    workers.New(o.threads, func() *column.Decoder { return new(column.Decoder) }),
 		options: o,
 	}
 }
@@ -116,7 +116,7 @@ func (r *Reader) readAhead() {
 			return
 		}
 		largest = max(largest, f.size)
-		f.done = r.crew.Start(func(worker *column.Decoder) error { return f.decode(r.crew, worker) })
+		f.done = r.pool.Start(func(worker *column.Decoder) error { return f.decode(r.pool, worker) })
 		r.queue = append(r.queue, f)
 	}
 }

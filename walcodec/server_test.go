@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // walServer is a real server that keeps all its WAL.
@@ -218,5 +218,5 @@ func staleTail(s walServer) []byte {
 }
 
 func zstdOf(b []byte) []byte {
-	return (&codec.ZstdBlocks{Level: codec.ZstdDefault}).Append(nil, b)
+	return (&general.ZstdBlocks{Level: general.ZstdDefault}).Append(nil, b)
 }

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // severalFrames returns all the fixtures' WAL, as often as it takes to fill three frames of the fast level.

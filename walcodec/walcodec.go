@@ -7,7 +7,7 @@
 // depends only on the input and the level, never on the number of threads, the
 // sizes of the writes or the CPU.
 //
-// docs/format.md in the source tree specifies the format.
+// docs/formats/wal-file.md in the source tree specifies the format.
 package walcodec
 
 import (

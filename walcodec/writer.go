@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/column"
-	"github.com/pgcinch/pgcinch/internal/crew"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // A Writer compresses what is written to it into one pgcinch file. Its memory
@@ -15,7 +15,7 @@ import (
 // an error every later call returns that error.
 type Writer struct {
 	out       frameWriter
-	crew      *crew.Crew[column.Encoder]
+	pool      *workers.Pool[column.Encoder]
 	settings  settings
 	maxQueued int
 
@@ -34,7 +34,7 @@ func NewWriter(w io.Writer, opts ...Option) *Writer {
 	s := levelSettings[o.level]
 	return &Writer{
 		out:       frameWriter{dst: w},
-		crew:      crew.New(o.threads, s.newWorker),
+		pool:      workers.New(o.threads, s.newWorker),
 		settings:  s,
 		maxQueued: o.framesInFlight(s.frameSize),
 	}
@@ -98,7 +98,7 @@ func (w *Writer) Close() error {
 // Reset drops what has not been written, and starts a new file on dst with the
 // same options. It reuses the Writer's memory, also after Close.
 func (w *Writer) Reset(dst io.Writer) {
-	if w.crew == nil {
+	if w.pool == nil {
 		return // its options are invalid
 	}
 	for w.err = errClosed; len(w.queue) > 0; {
@@ -133,7 +133,7 @@ func (w *Writer) filled(n int) {
 
 func (w *Writer) start() {
 	f := w.filling
-	f.done = w.crew.Start(func(worker *column.Encoder) error { return f.encode(w.crew, worker) })
+	f.done = w.pool.Start(func(worker *column.Encoder) error { return f.encode(w.pool, worker) })
 	w.queue, w.filling = append(w.queue, f), nil
 }
 

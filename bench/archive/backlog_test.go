@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/pgtest/s3test"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/s3test"
 )
 
 // BenchmarkFolder gives pgcinch and pgBackRest one worker for each core.

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/segment"
-	"github.com/pgcinch/pgcinch/internal/kernel"
+	"github.com/pgcinch/pgcinch/internal/sys/simd"
 )
 
 // scan is one reading of a table.
@@ -117,7 +117,7 @@ func (s scan) client(addr string, id int, limit *rate.Limiter) (r result, _ erro
 	}
 	reply.SkipDecoding = s.skipDecoding
 	time.Sleep(s.pause)
-	csv := kernel.CSV{Quote: '"', Escape: '"', End: '\n'}
+	csv := simd.CSV{Quote: '"', Escape: '"', End: '\n'}
 	for {
 		asked := time.Now()
 		block, err := reply.Next()

@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/analyze"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
 
 var (

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 var sshd = flag.String("sshd", "/usr/sbin/sshd", "the `program` for the comparison with ssh -C")

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/pgcinch/pgcinch/internal/cli"
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 func main() {

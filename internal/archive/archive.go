@@ -7,7 +7,7 @@
 //   - A fetch gives the whole, checked file or nothing. It returns ErrAbsent only
 //     when that is certain, because the server takes absence for the end of WAL.
 //
-// docs/archive-reference.md describes the layout.
+// docs/reference/archive.md describes the layout.
 package archive
 
 import (
@@ -19,10 +19,10 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 

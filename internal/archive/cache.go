@@ -15,7 +15,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 const (

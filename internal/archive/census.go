@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/walfile"
-	"github.com/pgcinch/pgcinch/internal/xlog"
 )
 
 // census is what one listing shows of an archive. It takes a few bits for each segment.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/stream"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 // Codec is a form in which files are stored.
@@ -26,15 +26,15 @@ const (
 // forms is in the order in which a fetch prefers them.
 var forms = [...]struct {
 	codec  Codec
-	suffix codec.FileFormat
+	suffix general.FileFormat
 }{
 	{Cinch, stream.Suffix},
-	{Zstd, codec.FileZstd},
-	{LZ4, codec.FileLZ4},
-	{Gzip, codec.FileGzip},
-	{xz, codec.FileXZ},
-	{bzip2, codec.FileBzip2},
-	{None, codec.FilePlain},
+	{Zstd, general.FileZstd},
+	{LZ4, general.FileLZ4},
+	{Gzip, general.FileGzip},
+	{xz, general.FileXZ},
+	{bzip2, general.FileBzip2},
+	{None, general.FilePlain},
 }
 
 // ParseCodec returns a codec that can be written.
@@ -54,7 +54,7 @@ func (c Codec) rank() (i int) {
 	return i
 }
 
-func (c Codec) format() codec.FileFormat { return forms[c.rank()].suffix }
+func (c Codec) format() general.FileFormat { return forms[c.rank()].suffix }
 
 func (c Codec) encode(coder *stream.Coder, dst io.Writer, src io.Reader) error {
 	if c == Cinch {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // Convert rewrites every file that is not in the configured codec, or not
@@ -103,7 +103,7 @@ func (a *Archive) notePlain(outcome *Outcome, e entry) error {
 }
 
 func (a *Archive) convertEntry(old entry, m markers) error {
-	var content stream.Buffer
+	var content spill.Buffer
 	defer content.Close()
 	src, err := a.load(&content, old, m)
 	if err != nil {

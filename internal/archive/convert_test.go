@@ -13,10 +13,10 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/pgcinch/pgcinch/internal/durable/faultfs"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/testutil/faultfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // filter pipes input through a shell command.

@@ -3,7 +3,7 @@ package archive
 import (
 	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
 const sealedSuffix = ".age"

@@ -6,11 +6,11 @@ import (
 	"io"
 	"os"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/walfile"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // ErrAbsent means that the archive is in order and surely does not hold the file.
@@ -65,7 +65,7 @@ func (a *Archive) findAndFetch(wanted walfile.Name, m markers, dest string) erro
 	if err != nil {
 		return err
 	}
-	var spooled stream.Buffer
+	var spooled spill.Buffer
 	defer spooled.Close()
 	var whole bool
 	var spoolErr error

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/stream"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // plant stores content without a push's checks, as a careless copy would.

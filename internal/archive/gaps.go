@@ -6,9 +6,9 @@ import (
 	"io"
 	"math"
 
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // maxHistorySize is room for ten thousand promotions.
@@ -79,7 +79,7 @@ func (a *Archive) findGaps(c *census) ([]Problem, error) {
 }
 
 func (a *Archive) readHistory(e entry, m markers) (walfile.Ancestry, error) {
-	var content stream.Buffer
+	var content spill.Buffer
 	defer content.Close()
 	src, err := a.load(&content, e, m)
 	if err != nil {

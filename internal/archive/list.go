@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
 // Inventory says what an archive holds, going by names and sizes.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
 // holdings is what a search has found of one file.

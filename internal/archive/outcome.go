@@ -8,7 +8,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/store"
 )
 

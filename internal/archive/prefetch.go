@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 // This file is a fetch's side of prefetching: it takes what a prefetcher has left

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/pgcinch/pgcinch/internal/crew"
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // label is what the name of a segment's copy says of it. The copy is decoded and
@@ -94,7 +94,7 @@ func withMapped(file *os.File, use func([]byte) error) error {
 	}
 	defer syscall.Munmap(content) //nolint:errcheck // it is a mapping
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	return crew.Catch(func() error { return use(content) })
+	return workers.Catch(func() error { return use(content) })
 }
 
 // stillStores reports whether a fetch from the archive would give what a copy holds.

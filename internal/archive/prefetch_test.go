@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/durable/faultfs"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/testutil/faultfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // recovery fetches segments to one place, as a server does.

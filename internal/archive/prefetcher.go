@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // Prefetch is the work of the process that Config.Detach starts for a fetch to
@@ -95,7 +95,7 @@ func (p *prefetcher) copy(e entry, m markers) error {
 	most := k.segmentSize + k.segmentSize/64
 	stored := io.LimitReader(object, most)
 	if a.store.Remote() && !e.sealed { // a coder is not to wait for the network
-		var download stream.Buffer
+		var download spill.Buffer
 		defer download.Close()
 		if _, err := io.Copy(&download, stored); err != nil {
 			return err

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/walfile"
 )
 
 // Retention says what Prune keeps. With both limits set, it keeps what either does.

@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/durable/faultfs"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/stream"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/testutil/faultfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 func TestRepeatedPush(t *testing.T) {
@@ -151,7 +151,7 @@ func TestAFaultyCodecCostsOnlyBytes(t *testing.T) {
 			f := newFixture(t)
 			f.encode = faulty
 			pgtest.Must(t, f.push(segment1, segmentOf(ourCluster, 1)))
-			if stream.FormatOf(pgtest.ReadFile(t, f.path(segment1+".cinch"))) != codec.FileZstd {
+			if stream.FormatOf(pgtest.ReadFile(t, f.path(segment1+".cinch"))) != general.FileZstd {
 				t.Error("the stored file is not zstd")
 			}
 			if log := f.log.String(); !strings.Contains(log, "WARN") || !strings.Contains(log, segment1) {

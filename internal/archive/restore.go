@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/seal"
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 
@@ -64,7 +65,7 @@ func (a *Archive) restore(dst io.Writer, e entry, stored io.Reader, decrypt decr
 }
 
 // load restores an entry into buffer.
-func (a *Archive) load(buffer *stream.Buffer, e entry, m markers) (*source, error) {
+func (a *Archive) load(buffer *spill.Buffer, e entry, m markers) (*source, error) {
 	if _, err := a.restoreEntry(buffer, e, m); err != nil {
 		return nil, err
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/walfile"
-	"github.com/pgcinch/pgcinch/internal/xlog"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
 
 // checkSegment makes sure that size bytes beginning with head are the segment

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
 // segmentSet is a bitmap of places, in words of 64.

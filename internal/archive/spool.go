@@ -9,11 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/spool"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
+	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
 
 const (
@@ -87,7 +88,7 @@ func (a *Archive) findSpool(walDir string) (string, error) {
 
 // readSpooled fills dst with a segment that only a receiver's spool has, padded
 // with zeros. It leaves dst empty if there is none to serve.
-func (a *Archive) readSpooled(dst *stream.Buffer, wanted walfile.Name, m markers, dest string) (whole bool, err error) {
+func (a *Archive) readSpooled(dst *spill.Buffer, wanted walfile.Name, m markers, dest string) (whole bool, err error) {
 	if wanted.Kind != walfile.Segment {
 		return false, nil
 	}

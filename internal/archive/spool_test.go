@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/spool"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
 
 // receive puts the start of a segment in the spool at dir, and returns it as a fetch should give it.

@@ -3,9 +3,9 @@ package archive
 import (
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/crew"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // prepare encodes src and checks the result, which is then ready to commit. A
@@ -29,7 +29,7 @@ func (a *Archive) prepareWith(encode encoder, e entry, src *source) (store.Uploa
 	if err != nil {
 		return nil, err
 	}
-	err = crew.Catch(func() error {
+	err = workers.Catch(func() error {
 		if err := a.write(upload, encode, e, src); err != nil {
 			return err
 		}

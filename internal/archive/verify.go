@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/store"
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // Verify restores every file as a fetch would, and looks for gaps along the
@@ -55,7 +56,7 @@ func (a *Archive) verifyEntry(e entry, m markers, mayHaveTwin bool) error {
 		_, err := a.restoreEntry(io.Discard, e, m)
 		return err
 	}
-	var content stream.Buffer
+	var content spill.Buffer
 	defer content.Close()
 	src, err := a.load(&content, e, m)
 	if err != nil {

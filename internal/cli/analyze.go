@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/analyze"
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/seal"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
 
 func newWALAnalyze(disk *durable.Disk) *cobra.Command {

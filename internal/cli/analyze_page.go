@@ -6,7 +6,7 @@ import (
 	"html"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/analyze"
+	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
 
 // The page is written by hand because html/template would slow down every start of the program.

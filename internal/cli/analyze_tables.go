@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/analyze"
+	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/analyze"
+	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
 
 const textWidth = 100

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/heap"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/gctune"
 )
 
 // Main runs a command line and returns its exit status. It takes over the
@@ -110,7 +110,7 @@ func commandsLike(group *cobra.Command, name string) (near []string) {
 
 // perSegment tunes the heap for a command that usually codes one segment and exits.
 func perSegment(cmd *cobra.Command) *cobra.Command {
-	cmd.PreRun = func(*cobra.Command, []string) { heap.Prepare() }
+	cmd.PreRun = func(*cobra.Command, []string) { gctune.Prepare() }
 	return cmd
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/transcode"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal/transcode"
 )
 
 func newCompress(disk *durable.Disk) *cobra.Command {

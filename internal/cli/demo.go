@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/demo"
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/cli/demo"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 func newDemo(disk *durable.Disk) *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 const (

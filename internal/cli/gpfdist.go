@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist"
-	"github.com/pgcinch/pgcinch/internal/metrics"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
 )
 
 // Arguments returns what Main is to run for a process's whole command line. A

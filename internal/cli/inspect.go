@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/stream"
-	"github.com/pgcinch/pgcinch/internal/transcode"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/wal/transcode"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 

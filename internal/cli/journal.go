@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/pgcinch/pgcinch/internal/journaltext"
+	"github.com/pgcinch/pgcinch/internal/cli/journaltext"
 	"github.com/pgcinch/pgcinch/journal"
 )
 

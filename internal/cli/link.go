@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/heap"
 	"github.com/pgcinch/pgcinch/internal/link"
-	"github.com/pgcinch/pgcinch/internal/metrics"
+	"github.com/pgcinch/pgcinch/internal/sys/gctune"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
 )
 
 func newLink() *cobra.Command {
@@ -142,7 +142,7 @@ func (f *daemonFlags) serve(cmd *cobra.Command, o link.Options, defaultHost stri
 		defer exporter.Close()
 		about = append(about, slog.String("metrics", exporter.Addr().String()))
 	}
-	heap.Tighten()
+	gctune.Tighten()
 	o.Log.LogAttrs(ctx, slog.LevelInfo, "listening", about...)
 	serve(ctx, listener)
 	return nil

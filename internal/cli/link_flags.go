@@ -14,8 +14,8 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/link"
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
-	"github.com/pgcinch/pgcinch/internal/metrics"
-	"github.com/pgcinch/pgcinch/internal/network"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
+	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
 const loopback = "127.0.0.1"
@@ -139,7 +139,7 @@ func (f *certificateFlags) load() (*tls.Certificate, error) {
 	if f.cert == "" && f.key == "" {
 		return nil, nil
 	}
-	certificate, err := network.ReadKeyPair(f.cert, f.key)
+	certificate, err := sockets.ReadKeyPair(f.cert, f.key)
 	if err != nil {
 		return nil, fmt.Errorf("%w; --%s and --%s must name a certificate and its unencrypted key, in PEM format", err, f.certFlag, f.keyFlag)
 	}

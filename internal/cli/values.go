@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 

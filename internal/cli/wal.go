@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/heap"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/gctune"
 )
 
 func newWAL(disk *durable.Disk) *cobra.Command {
@@ -33,7 +33,7 @@ so that their own pushes return at once.`,
 	flags.addWriting(archive.Cinch)
 	flags.addParallel()
 	flags.addCache()
-	flags.config.BeforeCoding = heap.Prepare
+	flags.config.BeforeCoding = gctune.Prepare
 	return cmd
 }
 
@@ -62,7 +62,7 @@ ones ready. It ends as soon as it has them.`,
 	})
 	flags.addParallel()
 	flags.addCache()
-	flags.config.BeforeCoding = heap.Prepare
+	flags.config.BeforeCoding = gctune.Prepare
 	flags.config.Prefetch, flags.config.Detach = archive.AutoPrefetch, startPrefetcher
 	cmd.Flags().Var(countValue{&flags.config.Prefetch, 0, archive.MaxPrefetch}, "prefetch",
 		"keep the next `N` segments ready; 16 unless set")

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 func newWALList(disk *durable.Disk) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
-	"github.com/pgcinch/pgcinch/internal/durable"
-	"github.com/pgcinch/pgcinch/internal/receiver"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal/receive"
 )
 
 const maxStatusSeconds = 24 * 60 * 60
@@ -27,7 +27,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 		Example: "  pgcinch wal receive --archive /wal -d 'host=db1 user=replicator' --slot wal --create-slot --if-not-exists",
 		Args:    arguments(),
 	}
-	config, statusSeconds := receiver.Config{Disk: disk, Timeout: receiver.DefaultTimeout}, 10
+	config, statusSeconds := receive.Config{Disk: disk, Timeout: receive.DefaultTimeout}, 10
 	set := cmd.Flags()
 	set.BoolP("help", "?", false, "help for receive") // -h is the host
 	set.StringVarP(&config.Server.ConnInfo, "dbname", "d", "", "connect with the string or URL `CONNINFO`")
@@ -49,7 +49,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 
 	flags := onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
 		config.Archive, config.StatusInterval = a, time.Duration(statusSeconds)*time.Second
-		return receiver.Run(untilStopped(cmd.Context()), config)
+		return receive.Run(untilStopped(cmd.Context()), config)
 	})
 	flags.addWriting(archive.Cinch)
 	config.Log = flags.config.Log
@@ -57,12 +57,12 @@ With --create-slot and no archive, it creates the slot and exits.`,
 	flags.codec.threads = max(1, runtime.GOMAXPROCS(0)/2)
 	set.Lookup("threads").Usage = "compress with at most `N` cores, 0 for all; half of them unless set"
 
-	receive := cmd.RunE
+	withArchive := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if config.Slot.Create && flags.location == "" {
-			return receiver.CreateSlot(cmd.Context(), config.Server, config.Slot)
+			return receive.CreateSlot(cmd.Context(), config.Server, config.Slot)
 		}
-		return receive(cmd, args)
+		return withArchive(cmd, args)
 	}
 	return cmd
 }

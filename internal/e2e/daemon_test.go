@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // daemon is a command that runs in the background, until its test ends at the latest.

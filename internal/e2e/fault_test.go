@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/cli"
-	"github.com/pgcinch/pgcinch/internal/durable/faultfs"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/faultfs"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // With this variable set to "KIND STEP", the test binary is pgcinch, but meets a

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/demo"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/cli/demo"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 

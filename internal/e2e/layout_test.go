@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // Each fixture is what a release stored of a real server's WAL: an archive in

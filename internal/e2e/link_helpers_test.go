@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // linked is a database that asks for SCRAM over TCP, and a workspace with a link key.

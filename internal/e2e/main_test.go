@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/demo"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/cli/demo"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // Set by TestMain.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 // cluster is a server that archives through pgcinch.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
-	"github.com/pgcinch/pgcinch/internal/pgtest/s3test"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/s3test"
 )
 
 func TestEncryptedRecoveryFromS3(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 func fakeName(number int) string { return fmt.Sprintf("0000000100000000%08X", number) }

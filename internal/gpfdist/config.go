@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
-	"github.com/pgcinch/pgcinch/internal/network"
+	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
 // Limits, and the defaults of Config.
@@ -89,7 +89,7 @@ func loadTLS(dir string, anyClient bool) (*tls.Config, error) {
 	if dir == "/" {
 		return nil, fmt.Errorf("the certificates cannot be in %s; give --ssl another folder", dir)
 	}
-	certificate, err := network.ReadKeyPair(filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key"))
+	certificate, err := sockets.ReadKeyPair(filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key"))
 	if err != nil {
 		return nil, fmt.Errorf("cannot use server.crt and server.key in %s: %w; both must be PEM, and the key without a passphrase", dir, err)
 	}
@@ -98,7 +98,7 @@ func loadTLS(dir string, anyClient bool) (*tls.Config, error) {
 		return config, nil
 	}
 	config.ClientAuth = tls.RequireAndVerifyClientCert
-	if config.ClientCAs, err = network.ReadRoots(filepath.Join(dir, "root.crt")); err != nil {
+	if config.ClientCAs, err = sockets.ReadRoots(filepath.Join(dir, "root.crt")); err != nil {
 		return nil, fmt.Errorf("cannot check clients: %w; put their authority's certificate there, or use --ssl_verify_peer off", err)
 	}
 	return config, nil

@@ -16,7 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/segment"
 )
 
@@ -97,7 +97,7 @@ func writeFile(t tester, path, content string) {
 	must(t, os.WriteFile(path, []byte(content), 0o600))
 }
 
-func compressed(t tester, format codec.FileFormat, content string) string {
+func compressed(t tester, format general.FileFormat, content string) string {
 	t.Helper()
 	var out bytes.Buffer
 	w, err := format.NewWriter(&out)

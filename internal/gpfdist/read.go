@@ -8,7 +8,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/wire"
-	"github.com/pgcinch/pgcinch/internal/network"
+	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
 // reading is a session that gives rows. It outlasts its feed, or a late segment
@@ -38,7 +38,7 @@ func (s *Server) serveRead(c *connection, r *wire.Request, transform *files.Tran
 	case f == nil:
 		return c.send(wire.OK(s.config.Version, 1, 0) + wire.End)
 	}
-	network.LimitUnsent(c.socket) // rows that wait there could go to a faster segment
+	sockets.LimitUnsent(c.socket) // rows that wait there could go to a faster segment
 	// Otherwise the next write notices a client that has left. It may also have closed only its own half.
 	var gone <-chan struct{}
 	if f.inputs.MayStall {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/segment"
 )
 
@@ -29,10 +29,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	bzip2, err := base64.StdEncoding.DecodeString(twoBzip2Streams)
 	must(t, err)
 	f := start(t, Config{}, map[string]string{
-		"bom/1": "\xEF\xBB\xBF1,a\n", "bom/2.gz": compressed(t, codec.FileGzip, "\xEF\xBB\xBF2,b\n"), "bom/3": "\xEF\xBB\xBF",
+		"bom/1": "\xEF\xBB\xBF1,a\n", "bom/2.gz": compressed(t, general.FileGzip, "\xEF\xBB\xBF2,b\n"), "bom/3": "\xEF\xBB\xBF",
 		"crlf/1": "id\r\n1", "crlf/2": "", "crlf/3": "id", "crlf/4": "id\r\n2\r\n3",
-		"A.CSV.GZ":  compressed(t, codec.FileGzip, "one\n") + compressed(t, codec.FileGzip, "two\n"),
-		"a.Zst":     compressed(t, codec.FileZstd, "one\n") + compressed(t, codec.FileZstd, "two\n"),
+		"A.CSV.GZ":  compressed(t, general.FileGzip, "one\n") + compressed(t, general.FileGzip, "two\n"),
+		"a.Zst":     compressed(t, general.FileZstd, "one\n") + compressed(t, general.FileZstd, "two\n"),
 		"a.BZ2":     string(bzip2),
 		"März 2025": "spaced\n", "my data/été.csv": "deep\n", "report[1].csv": "bracket\n", "100%.csv": "percent\n",
 		"wide.csv": "\xFF\xFE1\x00,\x00a\x00\n\x00", "mac.csv": "id\r1\r2\r",
@@ -107,7 +107,7 @@ func TestNothingOutsideIsReachable(t *testing.T) {
 
 func TestDamagedInputFailsEveryReader(t *testing.T) {
 	rows := numbered(100_000)
-	for _, format := range []codec.FileFormat{codec.FileGzip, codec.FileZstd} {
+	for _, format := range []general.FileFormat{general.FileGzip, general.FileZstd} {
 		whole, name := compressed(t, format, rows), "a"+string(format)
 		f := start(t, Config{}, map[string]string{name: whole[:len(whole)-len(whole)/10], "junk-" + name: whole + "junk", "none-" + name: ""})
 		for _, reply := range []*segment.Reply{f.get("/"+name, "scan", 0, nil), f.get("/"+name, "scan", 1, nil)} {

@@ -22,8 +22,8 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/wire"
-	"github.com/pgcinch/pgcinch/internal/heap"
-	"github.com/pgcinch/pgcinch/internal/metrics"
+	"github.com/pgcinch/pgcinch/internal/sys/gctune"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
 )
 
 // Server is a listening gpfdist.
@@ -141,7 +141,7 @@ func (s *Server) keepHouse(stop context.CancelCauseFunc) {
 			moved, active, quietTicks = total, time.Now(), 0
 		}
 		if quietTicks > 0 && s.stats.usedMemory.Swap(false) {
-			heap.GiveBack()
+			gctune.GiveBack()
 		}
 		if limit := s.config.Watchdog; limit > 0 && time.Since(active) >= limit {
 			stop(fmt.Errorf("no rows were read or written for %v, the limit in GPFDIST_WATCHDOG_TIMER", limit))

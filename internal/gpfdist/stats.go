@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/metrics"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
 )
 
 type stats struct {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/wire"
 )
@@ -205,7 +205,7 @@ func (s *Server) encode(body []byte, compressed bool, destination *files.Destina
 		return nil, nil
 	}
 	if compressed {
-		decoder := codec.NewZstdReader(bytes.NewReader(body))
+		decoder := general.NewZstdReader(bytes.NewReader(body))
 		defer decoder.Close()
 		var err error
 		body, err = io.ReadAll(io.LimitReader(decoder, wire.MaxBody+1))

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/gpfdist/segment"
 )
 
@@ -201,7 +201,7 @@ func TestZstdOnWrites(t *testing.T) {
 	w.headers["X-GP-ZSTD"] = "1"
 	must(t, w.begin())
 	wantText(t, w.reply.Headers["X-GP-ZSTD"], "7")
-	frame := compressed(t, codec.FileZstd, numbered(1000))
+	frame := compressed(t, general.FileZstd, numbered(1000))
 	w.sequence = 2
 	wantError(t, w.post(frame[:len(frame)-9], nil), "400 cannot decompress", f.path("out"))
 	wantError(t, w.post("", segment.Headers{"Content-Length": "4294967226"}), "400", "without --compress-writes")
@@ -210,7 +210,7 @@ func TestZstdOnWrites(t *testing.T) {
 	wantText(t, f.file("out"), numbered(1000)+"plain\n")
 
 	if !testing.Short() {
-		wantError(t, w.write(strings.Repeat(compressed(t, codec.FileZstd, strings.Repeat("\n", 1<<20)), 257)), "400", "longer than 268435456 bytes")
+		wantError(t, w.write(strings.Repeat(compressed(t, general.FileZstd, strings.Repeat("\n", 1<<20)), 257)), "400", "longer than 268435456 bytes")
 	}
 }
 

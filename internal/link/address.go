@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/network"
+	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
 const (
@@ -98,5 +98,5 @@ func tune(conn *net.TCPConn, keepalive time.Duration) {
 		Enable: keepalive > 0, Idle: max(keepalive/3, 5*time.Second), Interval: max(keepalive/8, 5*time.Second), Count: 4,
 	})
 	// A short queue lets the encoder see soon that the network is the bottleneck.
-	network.LimitUnsent(conn)
+	sockets.LimitUnsent(conn)
 }

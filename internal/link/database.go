@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/network"
+	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
 // Upstream says how the server end reaches the database.
@@ -75,7 +75,7 @@ func (d *database) verifyCertificates() (err error) {
 	var roots *x509.CertPool // nil stands for the system's
 	if d.RootCertificates != "system" {
 		home, _ := os.UserHomeDir() // without one, the default path is not found
-		if roots, err = network.ReadRoots(cmp.Or(d.RootCertificates, filepath.Join(home, ".postgresql/root.crt"))); err != nil {
+		if roots, err = sockets.ReadRoots(cmp.Or(d.RootCertificates, filepath.Join(home, ".postgresql/root.crt"))); err != nil {
 			return fmt.Errorf("cannot read the root certificates: %w; name their file, or \"system\", with --upstream-sslrootcert", err)
 		}
 	} else if d.SSLMode != "verify-full" {

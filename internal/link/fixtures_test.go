@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 var record = flag.Bool("record", false, "add a conversation with a real server to testdata")

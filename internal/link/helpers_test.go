@@ -13,8 +13,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/pgcinch/pgcinch/internal/metrics"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

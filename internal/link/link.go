@@ -2,7 +2,7 @@
 // Client stands beside the applications and a Server beside the database. Each
 // connection of an application has one between the two, and one to the database.
 //
-// docs/link-protocol.md specifies what the two ends say to each other.
+// docs/formats/link-protocol.md specifies what the two ends say to each other.
 package link
 
 import (
@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
-	"github.com/pgcinch/pgcinch/internal/metrics"
+	"github.com/pgcinch/pgcinch/internal/sys/metrics"
 )
 
 // Options are what both ends are configured with.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
-	"github.com/pgcinch/pgcinch/internal/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
 func TestRequestsForEncryptionOnOneSocket(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/heap"
+	"github.com/pgcinch/pgcinch/internal/sys/gctune"
 )
 
 // maxOpening is how many connections may be open besides the admitted ones:
@@ -70,7 +70,7 @@ func (e *end) trimWhenQuiet(ctx context.Context) {
 			quietTicks = 0
 		}
 		if before = now; quietTicks == 2 {
-			heap.GiveBack()
+			gctune.GiveBack()
 		}
 	}
 }

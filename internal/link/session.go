@@ -7,8 +7,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/crew"
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 const (
@@ -52,7 +52,7 @@ func (e *end) handle(ctx context.Context, conn io.ReadWriteCloser, from string, 
 	deadline := time.AfterFunc(openingTimeout, func() { s.cancel(fmt.Errorf("the connection did not open within %v", openingTimeout)) })
 	// A TLS handshake grows its goroutine's stack to a size that an idle connection should not keep.
 	opened := make(chan error, 1)
-	go func() { opened <- crew.Catch(func() error { return open(s, conn) }) }()
+	go func() { opened <- workers.Catch(func() error { return open(s, conn) }) }()
 	err := <-opened
 	if deadline.Stop(); err == nil && s.link != nil {
 		err = s.relay()
@@ -86,7 +86,7 @@ func round(v float64) float64 { return float64(int64(100*v+0.5)) / 100 }
 func (s *session) relay() error {
 	sent := make(chan error, 1)
 	go func() {
-		err := crew.Catch(func() error { return wirecodec.Encode(s.link, s.peer, s.side, s.settings) })
+		err := workers.Catch(func() error { return wirecodec.Encode(s.link, s.peer, s.side, s.settings) })
 		if err != nil {
 			_ = s.link.Close() // so that the other direction ends too
 		}
@@ -100,7 +100,7 @@ func (s *session) relay() error {
 		defer time.AfterFunc(partingTime, func() { _ = s.peer.socket.Close() }).Stop()
 		defer time.AfterFunc(2*partingTime, func() { s.cancel(nil) }).Stop()
 	}
-	if sendErr := <-sent; errors.Is(sendErr, crew.ErrPanic) {
+	if sendErr := <-sent; errors.Is(sendErr, workers.ErrPanic) {
 		return sendErr
 	}
 	return err
@@ -110,7 +110,7 @@ func (s *session) relay() error {
 func (s *session) receive() error {
 	decoder, out := wirecodec.NewDecoder(s.link, s.settings), &outlet{peer: s.peer, patient: s.side == wirecodec.Server}
 	defer s.peer.closeWrite()
-	err := crew.Catch(func() error { return decoder.Decode(out) })
+	err := workers.Catch(func() error { return decoder.Decode(out) })
 	switch {
 	case err == nil:
 		return nil
@@ -118,7 +118,7 @@ func (s *session) receive() error {
 		return nil // a client may leave at any time
 	case errors.Is(err, wirecodec.ErrMalformed):
 		err = fmt.Errorf("the other end sent a %w; check that only pgcinch talks to this port, and report it if so", err)
-	case !errors.Is(err, crew.ErrPanic):
+	case !errors.Is(err, workers.ErrPanic):
 		err = fmt.Errorf("the link to the other end broke: %w", err)
 	}
 	if s.side == wirecodec.Client && decoder.BetweenMessages() {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 // Drafts have a folder of their own, so that finding stale ones costs the same

@@ -16,7 +16,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/pgcinch/pgcinch/internal/stream"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 const lockObject = "pgcinch.lock"
@@ -202,7 +202,7 @@ func (s *s3) Create(name string) (Upload, error) { return &s3Upload{store: s, na
 
 // s3Upload is sent in one request, which S3 allows up to 5 GiB.
 type s3Upload struct {
-	stream.Buffer
+	spill.Buffer
 	store *s3
 	name  string
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"gopkg.in/ini.v1"
 
-	"github.com/pgcinch/pgcinch/internal/network"
+	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
 // Defaults of S3Options.
@@ -55,7 +55,7 @@ func openS3(bucket, prefix string, options S3Options) (Store, error) {
 	}
 	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
 	if bundle := cmp.Or(os.Getenv("AWS_CA_BUNDLE"), profile["ca_bundle"]); bundle != "" {
-		if tlsConfig.RootCAs, err = network.ReadRoots(bundle); err != nil {
+		if tlsConfig.RootCAs, err = sockets.ReadRoots(bundle); err != nil {
 			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
 		}
 	}

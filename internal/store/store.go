@@ -8,7 +8,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 var (

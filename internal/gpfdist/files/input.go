@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 // Inputs is what one scan reads.
@@ -136,11 +136,11 @@ func (in *Inputs) check(path string) error {
 	return file.Close()
 }
 
-func formatOf(path string) (codec.FileFormat, error) {
+func formatOf(path string) (general.FileFormat, error) {
 	if suffix := strings.ToLower(filepath.Ext(path)); suffix == ".z" || suffix == ".zip" {
 		return "", fmt.Errorf("%w: %s; unpack it, or use .gz or .zst", ErrUnsupported, path)
 	}
-	return codec.FileFormatOf(path), nil
+	return general.FileFormatOf(path), nil
 }
 
 // Open opens Paths[i], without waiting for a pipe's writer. Reads end with ctx,
@@ -167,12 +167,12 @@ func (in *Inputs) Open(ctx context.Context, i int, consumed func(int)) (*Input, 
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	format := codec.FileFormatOf(path)
+	format := general.FileFormatOf(path)
 	decoder := format.NewReader(counted{src, consumed})
 	input := &Input{Reader: decoder, closers: []io.Closer{decoder, file}}
 	switch {
 	case !regular:
-	case format == codec.FilePlain:
+	case format == general.FilePlain:
 		input.Plain = &PlainFile{file, consumed}
 	default:
 		input.Reader = filling{decoder}
@@ -213,4 +213,4 @@ func (c counted) Read(buf []byte) (int, error) {
 // filling makes whole blocks of a decoder's small pieces.
 type filling struct{ src io.Reader }
 
-func (f filling) Read(buf []byte) (int, error) { return codec.ReadFull(f.src, buf) }
+func (f filling) Read(buf []byte) (int, error) { return general.ReadFull(f.src, buf) }

@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/durable"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 // Destination is where one statement's rows go.
@@ -24,7 +24,7 @@ type Destination struct {
 
 	tree      *Tree
 	transform *Transform
-	format    codec.FileFormat
+	format    general.FileFormat
 	encoders  sync.Pool // of reusable
 }
 
@@ -75,7 +75,7 @@ func (t *Tree) Destination(request string, transform *Transform) (*Destination, 
 // of its own, so the file is whole between any two writes, whoever makes them.
 // It is safe for concurrent use.
 func (d *Destination) Encode(rows []byte) (_ []byte, err error) {
-	if d.format == codec.FilePlain {
+	if d.format == general.FilePlain {
 		return rows, nil
 	}
 	var out bytes.Buffer
@@ -168,7 +168,7 @@ func (a *appender) Write(batch []byte) (int, error) {
 
 func (a *appender) Close() error {
 	var err error
-	if info, statErr := a.file.Stat(); statErr == nil && info.Size() == 0 && a.destination.format != codec.FilePlain {
+	if info, statErr := a.file.Stat(); statErr == nil && info.Size() == 0 && a.destination.format != general.FilePlain {
 		// No decompressor accepts a file of no bytes.
 		var empty []byte
 		if empty, err = a.destination.Encode(nil); err == nil {

@@ -4,7 +4,7 @@ package rows
 import (
 	"bytes"
 
-	"github.com/pgcinch/pgcinch/internal/kernel"
+	"github.com/pgcinch/pgcinch/internal/sys/simd"
 )
 
 // Format says where a table's rows end.
@@ -22,7 +22,7 @@ type Format struct {
 type scanner struct {
 	terminator []byte
 	isCSV      bool
-	csv        kernel.CSV
+	csv        simd.CSV
 	// backslashes is set where a backslash makes the terminator after it data.
 	backslashes bool
 	// scanned is how much of the buffer has been seen.
@@ -37,7 +37,7 @@ func newScanner(f Format, verbatim bool) scanner {
 	return scanner{
 		terminator:  []byte(terminator),
 		isCSV:       f.CSV,
-		csv:         kernel.CSV{Quote: f.Quote, Escape: f.Escape, End: terminator[len(terminator)-1], NeedsCR: terminator == "\r\n"},
+		csv:         simd.CSV{Quote: f.Quote, Escape: f.Escape, End: terminator[len(terminator)-1], NeedsCR: terminator == "\r\n"},
 		backslashes: !verbatim && f.Escape == '\\' && (terminator == "\n" || terminator == "\r"),
 	}
 }

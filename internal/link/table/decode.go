@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 var errShape = errors.New("a table does not have the stated shape")

@@ -3,7 +3,7 @@ package table
 import (
 	"encoding/binary"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // An Encoder codes one table at a time. It holds only scratch memory.

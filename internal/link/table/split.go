@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // grid is a batch that has been cut into rows, and its regular rows into cells.

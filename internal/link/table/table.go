@@ -2,14 +2,14 @@
 // or the data of a COPY in text, CSV or binary format.
 //
 // It needs no description of the rows. Whatever does not fit the shape that it
-// finds is kept as it is, so any bytes round-trip. docs/link-protocol.md has the format.
+// finds is kept as it is, so any bytes round-trip. docs/formats/link-protocol.md has the format.
 package table
 
 import (
 	"encoding/binary"
 	"math"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 var be = binary.BigEndian

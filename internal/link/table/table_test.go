@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 func TestTypesParseOnlyWhatTheyFormatBack(t *testing.T) {
@@ -95,7 +95,7 @@ type rig struct {
 }
 
 func newRig() *rig {
-	return &rig{putter: column.Encoder{Effort: column.Effort{Sample: 64}, Text: codec.ZstdBlocks{Level: codec.ZstdFastest}, Bulk: codec.ZstdBlocks{Level: codec.ZstdFastest}}}
+	return &rig{putter: column.Encoder{Effort: column.Effort{Sample: 64}, Text: general.ZstdBlocks{Level: general.ZstdFastest}, Bulk: general.ZstdBlocks{Level: general.ZstdFastest}}}
 }
 
 // roundTrip returns nil if data is no table.

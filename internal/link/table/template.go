@@ -3,7 +3,7 @@ package table
 import (
 	"bytes"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // A template is the text that a column's cells have in common, as JSON objects

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // A Source is where a client's or a server's bytes come from.

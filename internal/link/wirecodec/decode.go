@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/link/predict"
 )
 
 // A Decoder undoes Encode.
 type Decoder struct {
-	history[codec.Decoder]
+	history[general.Decoder]
 	link        *bufio.Reader
 	compression Compression
 	written     framing

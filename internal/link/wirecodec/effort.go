@@ -3,8 +3,8 @@ package wirecodec
 import (
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 
@@ -19,12 +19,12 @@ const (
 
 var efforts = [...]struct {
 	columns column.Effort
-	zstd    codec.ZstdLevel
+	zstd    general.ZstdLevel
 	wal     walcodec.Level
 }{
-	light: {column.Effort{Sample: 48, Hurry: true}, codec.ZstdFastest, walcodec.Default},
-	usual: {column.Effort{Sample: 128}, codec.ZstdDefault, walcodec.Default},
-	heavy: {column.Effort{Sample: column.MaxSample, Trials: true}, codec.ZstdBetter, walcodec.Max},
+	light: {column.Effort{Sample: 48, Hurry: true}, general.ZstdFastest, walcodec.Default},
+	usual: {column.Effort{Sample: 128}, general.ZstdDefault, walcodec.Default},
+	heavy: {column.Effort{Sample: column.MaxSample, Trials: true}, general.ZstdBetter, walcodec.Max},
 }
 
 // governor follows the bottleneck of a bulk transfer. The time that is spent waiting

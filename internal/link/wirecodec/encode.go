@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/link/predict"
 )
 
@@ -56,7 +56,7 @@ func (h *history[Stream]) control(op int) {
 type encoder struct {
 	Settings
 	sorter
-	history[codec.Encoder]
+	history[general.Encoder]
 	governor
 	// toStore is how many more large stretches are stored untried, after one that did not shrink.
 	toStore int

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/demo"
+	"github.com/pgcinch/pgcinch/internal/cli/demo"
 )
 
 // script is a Source of pieces. A nil piece is a pause that outlasts any patience.

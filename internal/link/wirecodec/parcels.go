@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 )
 
 // parcels is a run of CopyData messages, with their contents apart from their headers.

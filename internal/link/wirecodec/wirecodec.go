@@ -1,7 +1,7 @@
 // Package wirecodec turns one direction of a PostgreSQL connection into frames, and back.
 //
 // Parsing only chooses a coding: any bytes, cut anywhere, come out as they went
-// in. docs/link-protocol.md specifies the frames.
+// in. docs/formats/link-protocol.md specifies the frames.
 package wirecodec
 
 import (
@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/codec"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 var be = binary.BigEndian
@@ -104,29 +104,29 @@ const (
 	zstdWindowLog = 19
 )
 
-func (c Compression) newStreamEncoder() codec.Encoder {
+func (c Compression) newStreamEncoder() general.Encoder {
 	switch c.algorithm {
 	case zstd:
-		return codec.NewZstdEncoder(codec.ZstdLevelOf(c.level), zstdWindowLog)
+		return general.NewZstdEncoder(general.ZstdLevelOf(c.level), zstdWindowLog)
 	case gzip:
-		return codec.NewGzipEncoder(c.level)
+		return general.NewGzipEncoder(c.level)
 	case lz4:
-		return codec.LZ4.NewEncoder()
+		return general.LZ4.NewEncoder()
 	default:
-		return codec.NewZstdEncoder(codec.ZstdDefault, autoWindowLog)
+		return general.NewZstdEncoder(general.ZstdDefault, autoWindowLog)
 	}
 }
 
-func (c Compression) newStreamDecoder() codec.Decoder {
+func (c Compression) newStreamDecoder() general.Decoder {
 	switch c.algorithm {
 	case zstd:
-		return codec.NewZstdDecoder(zstdWindowLog)
+		return general.NewZstdDecoder(zstdWindowLog)
 	case gzip:
-		return codec.Gzip.NewDecoder()
+		return general.Gzip.NewDecoder()
 	case lz4:
-		return codec.LZ4.NewDecoder()
+		return general.LZ4.NewDecoder()
 	default:
-		return codec.NewZstdDecoder(autoWindowLog)
+		return general.NewZstdDecoder(autoWindowLog)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/pgcinch/pgcinch/internal/column"
+	"github.com/pgcinch/pgcinch/internal/compress/column"
 	"github.com/pgcinch/pgcinch/internal/link/table"
 	"github.com/pgcinch/pgcinch/walcodec"
 )

@@ -1,0 +1,103 @@
+// Package demo archives and restores a bundled WAL segment, and compresses it
+// with general codecs for comparison.
+package demo
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+)
+
+// The folder holds one segment, which scripts/make-demo-sample makes.
+//
+//go:embed sample/*.zst
+var sampleFS embed.FS
+
+// Report is the outcome of a demo in which every round trip was exact.
+type Report struct {
+	Segment       string   `json:"segment"`
+	Major         int      `json:"postgresql_major"`
+	OriginalBytes int64    `json:"original_bytes"`
+	PushSeconds   float64  `json:"push_seconds"`
+	FetchSeconds  float64  `json:"fetch_seconds"`
+	Codecs        []Result `json:"codecs"`
+}
+
+// Sample returns the bundled segment and its name.
+func Sample() (name string, segment []byte, err error) {
+	entries, err := sampleFS.ReadDir("sample")
+	if err != nil {
+		return "", nil, err
+	}
+	stored, err := sampleFS.Open("sample/" + entries[0].Name())
+	if err != nil {
+		return "", nil, err
+	}
+	defer stored.Close()
+	var out bytes.Buffer
+	err = stream.Decompress(&out, stored)
+	return strings.TrimSuffix(entries[0].Name(), ".zst"), out.Bytes(), err
+}
+
+// Run runs the demo in a temporary folder, which it removes.
+func Run(config archive.Config) (*Report, error) {
+	name, segment, err := Sample()
+	if err != nil {
+		return nil, fmt.Errorf("bundled sample: %w", err)
+	}
+	header, _ := xlog.ParsePageHeader(segment) // push refuses a segment without one
+	report := &Report{Segment: name, Major: header.Magic.Major(), OriginalBytes: int64(len(segment))}
+	if err := report.archiveAndRestore(segment, config); err != nil {
+		return nil, err
+	}
+	for _, c := range contenders() {
+		result, err := c.measure(segment)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+		report.Codecs = append(report.Codecs, result)
+	}
+	return report, nil
+}
+
+func (r *Report) archiveAndRestore(segment []byte, config archive.Config) error {
+	dir, err := os.MkdirTemp("", "pgcinch-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	original, restored, folder := filepath.Join(dir, r.Segment), filepath.Join(dir, "restored"), filepath.Join(dir, "archive")
+	if err := errors.Join(os.WriteFile(original, segment, 0o600), os.Mkdir(folder, 0o700)); err != nil {
+		return err
+	}
+	a, err := archive.Open(folder, config)
+	if err != nil {
+		return err
+	}
+	if r.PushSeconds, err = timed(func() error { return a.Push(original) }); err != nil {
+		return err
+	}
+	if r.FetchSeconds, err = timed(func() error { return a.Fetch(r.Segment, restored) }); err != nil {
+		return err
+	}
+	got, err := os.ReadFile(restored)
+	if err == nil && !bytes.Equal(got, segment) {
+		return stream.ErrDiffers
+	}
+	return err
+}
+
+func timed(work func() error) (seconds float64, err error) {
+	start := time.Now()
+	err = work()
+	return time.Since(start).Seconds(), err
+}

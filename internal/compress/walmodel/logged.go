@@ -1,0 +1,173 @@
+package walmodel
+
+import (
+	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/pg/page"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+)
+
+// This file codes heap tuples as records carry them: the masks, and the row.
+
+// tupleUse separates rows that come in the order of their insertion from those that do not.
+type tupleUse uint8
+
+const (
+	newTuples tupleUse = iota // inserted, or in an image
+	updatedTuples
+	oldTuples
+	tupleUses
+)
+
+func (r role) tuples() tupleUse {
+	if r == roleUpdate {
+		return updatedTuples
+	}
+	return newTuples
+}
+
+// tupleGroup holds a relation's rows that have the same number of attributes,
+// and all a null bitmap or all none.
+type tupleGroup struct {
+	masks page.Masks
+	rows  column.Rows
+}
+
+// maxTupleGroups is how many of them a relation has for one use. The last takes all further rows.
+const maxTupleGroups = 8
+
+func (m *model) tupleRows(r *relation, use tupleUse, masks page.Masks) *column.Rows {
+	masks &= page.AttributeCount | page.HasNulls
+	for i, g := range r.tuples[use] {
+		if g.masks == masks || i == maxTupleGroups-1 {
+			return &g.rows
+		}
+	}
+	content := column.PaddedFields
+	if masks&page.HasNulls != 0 {
+		content = column.SparseFields
+	}
+	g := &tupleGroup{masks, m.rows(kindTuple+kind(use), content, uint16(masks&page.AttributeCount), r)}
+	r.tuples[use] = append(r.tuples[use], g)
+	return &g.rows
+}
+
+func (e *Encoder) putTuple(masks *column.Ints, r *relation, use tupleUse, logged []byte) {
+	m := page.ReadMasks(logged)
+	masks.Put(uint32(m))
+	e.tupleRows(r, use, m).Put(logged[page.LoggedHeaderSize:])
+}
+
+func (d *Decoder) takeTuple(masks *column.Ints, r *relation, use tupleUse) (page.Masks, []byte) {
+	m := page.Masks(masks.Take())
+	return m, d.tupleRows(r, use, m).Take()
+}
+
+// A multi-insert has, for each tuple, padding to an even offset, the row's
+// length in two bytes, and the tuple as an insert has it.
+
+// nextLoggedTuple returns the tuple whose length is at an offset in data, or nil.
+func nextLoggedTuple(data []byte, at int) []byte {
+	if at+2 > len(data) {
+		return nil
+	}
+	end := at + 2 + page.LoggedHeaderSize + int(le.Uint16(data[at:]))
+	if end > len(data) || !page.IsLoggedTuple(data[at+2:end]) {
+		return nil
+	}
+	return data[at+2 : end]
+}
+
+// countLoggedTuples returns 0 unless data is that of a multi-insert.
+func countLoggedTuples(data []byte) (count int) {
+	for at := 0; at < len(data); count++ {
+		at += at & 1
+		tuple := nextLoggedTuple(data, at)
+		if tuple == nil {
+			return 0
+		}
+		at += 2 + len(tuple)
+	}
+	return count
+}
+
+func (e *Encoder) putTuples(b *shapeBlock, data []byte) {
+	b.counts.Put(uint32(countLoggedTuples(data)))
+	for at := 0; at < len(data); {
+		if at&1 != 0 {
+			e.frame.oddBytes.Put(uint32(data[at]))
+			at++
+		}
+		tuple := nextLoggedTuple(data, at)
+		e.putTuple(&b.masks, b.relation, newTuples, tuple)
+		at += 2 + len(tuple)
+	}
+}
+
+func (d *Decoder) takeTuples(b *shapeBlock) {
+	start := len(d.out)
+	for count := b.counts.Take(); count > 0 && d.sound(); count-- {
+		if (len(d.out)-start)&1 != 0 {
+			d.out = append(d.out, byte(d.frame.oddBytes.Take()))
+		}
+		masks, row := d.takeTuple(&b.masks, b.relation, newTuples)
+		d.out = append(page.AppendLoggedHeader(le.AppendUint16(d.out, uint16(len(row))), masks), row...)
+	}
+}
+
+// Where the line pointer numbers are in the main data of an insert and an update.
+const (
+	insertOffsetAt = 0
+	oldOffsetAt    = 4
+	newOffsetAt    = 12
+)
+
+// newOffset returns the place in a record's main data of the line pointer number
+// of the tuple that it writes, or nil if it writes none.
+func (s *shape) newOffset(main []byte) []byte {
+	at := insertOffsetAt
+	if s.role == roleUpdate {
+		at = newOffsetAt
+	}
+	if s.role == roleNone || len(s.blocks) == 0 || len(main) < at+2 {
+		return nil
+	}
+	return main[at : at+2]
+}
+
+// lastOffset returns where the line pointer number of the last tuple that was
+// added to a record's first block is kept. Each client fills a block of its own.
+// An update within a block takes whatever line pointer is free, so it has none.
+func (m *model) lastOffset(s *shape, r *xlog.Record) *uint16 {
+	if s.role == roleUpdate && len(s.blocks) == 1 {
+		m.known.noOffset = 0
+		return &m.known.noOffset
+	}
+	key := keyOf(s.owner(), 0, r.Blocks[0].Number)
+	slot := &m.known.offsets[uint8(s.owner().id*101+r.Blocks[0].Number)]
+	if slot.key != key {
+		slot.key, slot.offset = key, 0
+	}
+	return &slot.offset
+}
+
+// noteTuple remembers the heap tuple that a record wrote.
+func (m *model) noteTuple(stream []byte, s *shape, r *xlog.Record, tx *transaction, offset uint16) {
+	first := &r.Blocks[0]
+	tx.tid, tx.row = page.TID{Block: first.Number, Offset: offset}, first.Data
+	if form := s.blocks[0].head.data(); (form == dataTuple || form == dataEditedTuple) && len(first.Data) >= page.LoggedHeaderSize {
+		m.known.remember(stream, s.owner(), tx.tid, first.Data[page.LoggedHeaderSize:])
+	}
+}
+
+// findOldRow returns the row that an update replaces, if it is known. It is on
+// block 1 if the record has that, and else on the first.
+func (m *model) findOldRow(stream []byte, owner *relation, r *xlog.Record) []byte {
+	if len(r.Main) < oldOffsetAt+2 {
+		return nil
+	}
+	block := &r.Blocks[0]
+	if len(r.Blocks) > 1 && r.Blocks[1].ID == 1 {
+		block = &r.Blocks[1]
+	}
+	return m.known.find(stream, owner, page.TID{Block: block.Number, Offset: le.Uint16(r.Main[oldOffsetAt:])})
+}

@@ -1,6 +1,0 @@
-package heap
-
-import "syscall"
-
-// preferHugePages is only advice, so a refusal changes nothing but speed.
-func preferHugePages(memory []byte) { _ = syscall.Madvise(memory, syscall.MADV_HUGEPAGE) }

@@ -1,0 +1,170 @@
+// Package analyze says where the bytes of a server's WAL go, and what each kind
+// of compression would save and cost. It only reads, and uses one core, so that
+// the CPU time of the process is that of the codec which is being timed.
+package analyze
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/store"
+)
+
+// Defaults of Config.
+const (
+	DefaultSampleBytes = 1 << 30
+	DefaultPrice       = 0.023
+)
+
+const (
+	// fewestSampled keeps a sample of huge segments from resting on one.
+	fewestSampled = 4
+	// triedShare is the part of SampleBytes that the archive codecs run on.
+	triedShare = 4
+	// pieceSize is how much of a segment is in memory at once.
+	pieceSize = 16 << 20
+)
+
+// Config says how to analyze.
+type Config struct {
+	// SampleBytes is about the most to read, or 0 for all.
+	SampleBytes int64
+	// Price is that of keeping a gigabyte for a month.
+	Price float64
+	Keys  seal.Keys
+	S3    store.S3Options
+	// Progress, if set, is told how many segments are done.
+	Progress func(done, total int64)
+}
+
+// analysis is one run.
+type analysis struct {
+	config   Config
+	warnings []string
+
+	segments, read, ignored int
+	first                   xlog.PageHeader // of the first segment that was read
+	clusters                map[uint64]bool
+
+	reader  xlog.Reader
+	piece   []byte
+	tally   *tally
+	pace    pace
+	images  *imageTrials
+	records *recordTrials
+	archive *archiveTrials
+}
+
+// Run analyzes the WAL at paths, each a segment in any stored form, a folder of
+// them, a data directory or an archive's URL.
+func Run(paths []string, config Config) (*Report, error) {
+	a := &analysis{
+		config: config, clusters: map[uint64]bool{}, piece: make([]byte, pieceSize),
+		tally: newTally(), images: newImageTrials(), records: newRecordTrials(), archive: newArchiveTrials(),
+	}
+	all, err := a.find(paths)
+	if err != nil {
+		return nil, err
+	}
+	if a.segments = len(all); len(all) > 0 {
+		if err := a.readSample(all); err != nil {
+			return nil, err
+		}
+	}
+	if len(a.tally.types) == 0 {
+		return nil, fmt.Errorf("found no WAL records in %q (files recycled, unwritten or unreadable: %d); "+
+			"name a pg_wal folder, an archive or a segment%s", paths, a.ignored, strings.Join(slices.Insert(a.warnings, 0, ""), "\n  "))
+	}
+	return a.report(paths), nil
+}
+
+func (a *analysis) readSample(all []segment) error {
+	size, count := all[0].size, len(all)
+	if a.config.SampleBytes > 0 {
+		count = min(count, max(fewestSampled, int(a.config.SampleBytes/size)))
+	}
+	piecesEach := int(max(1, size/pieceSize))
+	pieces := count * piecesEach
+	tried := pieces
+	if a.config.SampleBytes > 0 {
+		tried = min(pieces, max(fewestSampled, int(a.config.SampleBytes/triedShare/min(size, pieceSize))))
+	}
+	// The first piece with WAL stands in for the first pick, since all others may be unwritten.
+	triedPieces := spread(tried, pieces)[1:]
+	for done, i := range spread(count, len(all)) {
+		if a.config.Progress != nil {
+			a.config.Progress(int64(done), int64(count))
+		}
+		err := a.readSegment(all[i], func(piece int) bool {
+			_, found := slices.BinarySearch(triedPieces, done*piecesEach+piece)
+			return found || a.archive.triedBytes == 0
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spread picks one of total from each of n equal stretches, in order. Its place there
+// varies, so that the picks cannot fall into step with the server's checkpoints.
+func spread(n, total int) []int {
+	picks := make([]int, n)
+	for i := range picks {
+		from, to := i*total/n, (i+1)*total/n
+		_, place := math.Modf(0.5 + float64(i)*math.Phi)
+		picks[i] = from + int(place*float64(to-from))
+	}
+	return picks
+}
+
+// readSegment counts what a segment holds. tries says which pieces the archive codecs get.
+func (a *analysis) readSegment(s segment, tries func(piece int) bool) error {
+	file, err := a.open(s)
+	if file == nil {
+		a.segments, a.ignored = a.segments-1, a.ignored+1
+		return err
+	}
+	defer file.Close()
+	if a.read++; a.read == 1 {
+		a.first = file.head
+	}
+	a.clusters[file.head.SystemID] = true
+	a.pace.enter(file.head.LSN / uint64(file.head.SegmentSize))
+
+	scan := segmentScan{analysis: a, head: file.head, next: file.head.LSN, end: file.head.LSN}
+	for piece := 0; err == nil; piece++ {
+		var n int
+		n, err = general.ReadFull(file, a.piece[:min(pieceSize, file.head.LSN+uint64(file.head.SegmentSize)-scan.next)])
+		if n == 0 {
+			break
+		}
+		if err := scan.readPiece(a.piece[:n], tries(piece)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		a.warn("%s was read only in part: %v", s.path, err)
+	case scan.damaged:
+		a.warn("%s has pages or records that are damaged, or changed while it was read; they are left out", s.path)
+	}
+	return nil
+}
+
+const mostWarnings = 20
+
+func (a *analysis) warn(format string, args ...any) {
+	if len(a.warnings) < mostWarnings {
+		a.warnings = append(a.warnings, fmt.Sprintf(format, args...))
+	} else if len(a.warnings) == mostWarnings {
+		a.warnings = append(a.warnings, "further warnings are left out")
+	}
+}

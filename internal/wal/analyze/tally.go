@@ -1,0 +1,90 @@
+package analyze
+
+import (
+	"time"
+
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+)
+
+// tally counts every record that is read.
+type tally struct {
+	walBytes          int64
+	firstLSN, lastLSN uint64
+	types             map[xlog.Type]*RecordStats
+	relations         map[xlog.Relation]*Relation // the zero key has the records of none
+}
+
+func newTally() *tally {
+	return &tally{types: map[xlog.Type]*RecordStats{}, relations: map[xlog.Relation]*Relation{}}
+}
+
+// entry returns the value under a key, which it makes if there is none.
+func entry[K comparable, V any](m map[K]*V, key K) *V {
+	v := m[key]
+	if v == nil {
+		v = new(V)
+		m[key] = v
+	}
+	return v
+}
+
+// add gives each block's bytes to its relation, and the rest of the record to that of the first.
+func (t *tally) add(r *xlog.Record, size int) {
+	if t.lastLSN = r.LSN; t.firstLSN == 0 {
+		t.firstLSN = r.LSN
+	}
+	t.walBytes += int64(xlog.Align(size))
+	stats := entry(t.types, r.Type())
+	stats.Records++
+	stats.RecordBytes += int64(size)
+	rest := int64(size)
+	var owner xlog.Relation
+	for i := range r.Blocks {
+		b := &r.Blocks[i]
+		image, relation := int64(len(b.Image)), entry(t.relations, b.Relation)
+		stats.Images += min(image, 1)
+		stats.ImageBytes += image
+		stats.RecordBytes -= image
+		relation.ImageBytes += image
+		relation.Bytes += image + int64(len(b.Data))
+		rest -= image + int64(len(b.Data))
+		owner = r.Blocks[0].Relation
+	}
+	entry(t.relations, owner).Bytes += rest
+}
+
+// pace follows the times at which transactions ended.
+type pace struct{ first, last, here moment }
+
+// moment is a point in the reading.
+type moment struct {
+	time     time.Time
+	walBytes int64
+	segment  uint64 // its number in the log
+	read     int    // segments, with this one
+}
+
+func (p *pace) enter(segment uint64) { p.here.segment, p.here.read = segment, p.here.read+1 }
+
+func (p *pace) add(r *xlog.Record, walBytes int64) {
+	if ended, ok := r.EndTime(); ok {
+		p.here.time, p.here.walBytes = ended, walBytes
+		if p.last = p.here; p.first.read == 0 {
+			p.first = p.here
+		}
+	}
+}
+
+// shortestSpan is the least time that gives a rate.
+const shortestSpan = time.Second
+
+// rate takes the segments in between that were not read to be like those that were.
+func (p *pace) rate() *Rate {
+	span := p.last.time.Sub(p.first.time)
+	if span < shortestSpan {
+		return nil
+	}
+	written := float64(p.last.walBytes-p.first.walBytes) *
+		float64(p.last.segment-p.first.segment+1) / float64(p.last.read-p.first.read+1)
+	return &Rate{From: p.first.time, To: p.last.time, BytesPerSecond: written / span.Seconds()}
+}
