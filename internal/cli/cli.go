@@ -147,9 +147,14 @@ func arguments(names ...string) cobra.PositionalArgs {
 }
 
 func printError(err error) {
-	fmt.Fprintln(os.Stderr, "pgcinch:", err)
+	fmt.Fprintln(os.Stderr, "pgcinch:", advised(err))
 }
 
 func newLogger(dst io.Writer, level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(dst, &slog.HandlerOptions{Level: level}))
+	return slog.New(slog.NewTextHandler(dst, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if err, ok := attr.Value.Any().(error); ok {
+			return slog.Any(attr.Key, advised(err))
+		}
+		return attr
+	}}))
 }
