@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/s2"
 	"github.com/pierrec/lz4/v4"
 )
 
@@ -25,22 +26,27 @@ const (
 	FileZstd  FileFormat = ".zst"
 	FileLZ4   FileFormat = ".lz4"
 	FileXZ    FileFormat = ".xz"
+	// FileSnappy is snappy's framing format, which Barman writes. It has no end
+	// mark, so a file that is cut exactly between two chunks reads as a shorter one.
+	FileSnappy FileFormat = ".snappy"
 )
 
 // FileFormatOf returns the format that a name's suffix stands for, in either
 // letter case. Any other name is FilePlain.
 func FileFormatOf(name string) FileFormat {
 	switch f := FileFormat(strings.ToLower(filepath.Ext(name))); f {
-	case FileGzip, FileBzip2, FileZstd, FileLZ4, FileXZ:
+	case FileGzip, FileBzip2, FileZstd, FileLZ4, FileXZ, FileSnappy:
 		return f
 	}
 	return FilePlain
 }
 
-// SniffFileFormat returns the format whose magic number starts a file, or FilePlain.
+// SniffFileFormat returns the format whose magic number starts a file, or
+// FilePlain. It needs the file's first six bytes.
 func SniffFileFormat(head []byte) FileFormat {
 	for format, magic := range map[FileFormat]string{
 		FileGzip: "\x1F\x8B\x08", FileBzip2: "BZh", FileZstd: zstdMagic, FileLZ4: "\x04\x22\x4D\x18", FileXZ: "\xFD7zXZ",
+		FileSnappy: "\xFF\x06\x00\x00sN",
 	} {
 		if strings.HasPrefix(string(head), magic) {
 			return format
@@ -63,7 +69,7 @@ func (f FileFormat) NewReader(src io.Reader) io.ReadCloser {
 }
 
 // NewWriter writes one checksummed stream at the usual program's default level.
-// Close ends the stream, and does not close dst. Bzip2 and xz cannot be written.
+// Close ends the stream, and does not close dst. Bzip2, xz and snappy cannot be written.
 func (f FileFormat) NewWriter(dst io.Writer) (io.WriteCloser, error) {
 	switch f {
 	case FilePlain:
@@ -131,6 +137,8 @@ func (r *fileReader) start() (io.Reader, error) {
 		return lz4.NewReader(r.src), nil
 	case FileXZ:
 		return newXZFileReader(r.src)
+	case FileSnappy:
+		return s2.NewReader(r.src), nil
 	}
 	return nil, errors.ErrUnsupported
 }

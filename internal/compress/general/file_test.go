@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/klauspost/compress/snappy"
+
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
@@ -126,5 +128,30 @@ func TestTheUsualProgramsReadWrittenFiles(t *testing.T) {
 	}
 	if _, err := FileBzip2.NewWriter(io.Discard); err == nil {
 		t.Error("bzip2 has a writer")
+	}
+}
+
+func TestFramedSnappyIsRead(t *testing.T) {
+	content := fileContent(200_000)
+	var stored bytes.Buffer
+	w := snappy.NewBufferedWriter(&stored)
+	_, err := w.Write(content)
+	pgtest.Must(t, errors.Join(err, w.Close()))
+	file := stored.Bytes()
+
+	if byName, byMagic := FileFormatOf("a.SNAPPY"), SniffFileFormat(file[:6]); byName != FileSnappy || byMagic != FileSnappy {
+		t.Errorf("got %q by name and %q by magic number", byName, byMagic)
+	}
+	if got, err := readWholeFile(FileSnappy, slices.Concat(file, file)); err != nil || !bytes.Equal(got, slices.Concat(content, content)) {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+	flipped := slices.Clone(file)
+	flipped[len(file)-1] ^= 1
+	for name, damaged := range map[string][]byte{
+		"empty": nil, "cut": file[:len(file)-1], "extended": append(slices.Clone(file), '\n'), "flipped": flipped,
+	} {
+		if _, err := readWholeFile(FileSnappy, damaged); err == nil {
+			t.Errorf("the %s file was accepted", name)
+		}
 	}
 }

@@ -137,8 +137,11 @@ func (in *Inputs) check(path string) error {
 }
 
 func formatOf(path string) (general.FileFormat, error) {
-	if suffix := strings.ToLower(filepath.Ext(path)); suffix == ".z" || suffix == ".zip" {
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".z", ".zip":
 		return "", fmt.Errorf("%w: %s; unpack it, or use .gz or .zst", ErrUnsupported, path)
+	case string(general.FileSnappy): // Hadoop gives that suffix to another format
+		return general.FilePlain, nil
 	}
 	return general.FileFormatOf(path), nil
 }
@@ -159,6 +162,10 @@ func (in *Inputs) Open(ctx context.Context, i int, consumed func(int)) (*Input, 
 		return &Input{Reader: counted{command, consumed}, closers: []io.Closer{command}}, nil
 	}
 
+	format, err := formatOf(path)
+	if err != nil {
+		return nil, err
+	}
 	file, err := in.tree.open(path, os.O_RDONLY)
 	if err != nil {
 		return nil, openFailure(path, err)
@@ -167,7 +174,6 @@ func (in *Inputs) Open(ctx context.Context, i int, consumed func(int)) (*Input, 
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	format := general.FileFormatOf(path)
 	decoder := format.NewReader(counted{src, consumed})
 	input := &Input{Reader: decoder, closers: []io.Closer{decoder, file}}
 	switch {
