@@ -37,6 +37,9 @@ func (d *Draft) Path() string { return d.path }
 
 func (d *Draft) Write(p []byte) (int, error) { return d.file.Write(p) }
 
+// Sync flushes the content, for a caller that does the steps of Publish itself.
+func (d *Draft) Sync() error { return d.file.Sync() }
+
 // Publish gives the draft its name, on the same file system. If it returns nil,
 // the name and the content survive a power cut.
 func (d *Draft) Publish(path string, ifExists IfExists) error {
