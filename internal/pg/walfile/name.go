@@ -142,3 +142,9 @@ func (n Name) AsReceived() Name {
 	n.Text, n.Kind = n.Text[:len(hex24)]+patterns[Received][len(hex24):], Received
 	return n
 }
+
+// Segment returns the name of the segment with which the name of a .partial or .backup file begins.
+func (n Name) Segment() Name {
+	n.Text, n.Kind = n.Text[:len(hex24)], Segment
+	return n
+}

@@ -11,6 +11,7 @@ type Reader struct {
 	record   Record
 	size     int    // of record
 	start    uint64 // its LSN
+	end      uint64 // the LSN after its last byte
 	begun    []byte // of a record that goes on at the page nextPage
 	nextPage uint64
 	previous uint64 // the LSN of the record just before, or 0 if that was not read
@@ -32,12 +33,14 @@ func (r *Reader) Records(h PageHeader, page []byte) iter.Seq[*Record] {
 				return
 			}
 			whole := r.begun
+			r.end = h.LSN + uint64(at+remaining)
 			if r.begun = r.begun[:0]; r.accept(whole, h.Magic) && !yield(&r.record) {
 				return
 			}
 		}
 		for at += Align(remaining); at < PageSize; at += Align(r.size) {
 			r.start, r.size = h.LSN+uint64(at), int(le.Uint32(page[at:]))
+			r.end = r.start + uint64(r.size)
 			switch {
 			case r.size == 0: // the server has written no further
 				r.previous = 0
