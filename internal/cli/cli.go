@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgcinch/pgcinch/internal/sys/crash"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/sys/gctune"
 )
@@ -19,15 +20,14 @@ import (
 // Main runs a command line and returns its exit status. It takes over the
 // process's signals, so a process calls it once.
 func Main(args []string, fsys durable.FS) (status int) {
-	// Go ends a crash with status 2, which PostgreSQL would take for the end of WAL.
-	debug.SetTraceback("crash")
+	crash.BySignal() // PostgreSQL would take Go's status 2 for the end of WAL
 
 	disk := durable.NewDisk(fsys)
 	root := newRoot(disk)
 	failure := failureStatus(root, args)
 	if failure != statusAbort {
 		// Death by signal would keep a failed push out of pg_stat_archiver.
-		debug.SetTraceback("single")
+		crash.ByStatus()
 	}
 	handleSignals(disk)
 	defer func() {
@@ -54,7 +54,6 @@ Every flag has a variable: --archive is PGCINCH_ARCHIVE.`
   pgcinch wal analyze $PGDATA/pg_wal    # what it would save on your database
   pgcinch wal push --help               # how to archive with it`
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) }
 	root.SetFlagErrorFunc(usageError)
 
 	// Cobra's own --version would exit 0 whatever else is on the line.
@@ -125,6 +124,12 @@ func execute(root *cobra.Command, args []string) error {
 			helpErr = fmt.Errorf("only help was shown; nothing was done with %q", cmd.Flags().Args())
 		}
 	})
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := refuseRepeats(cmd, args); err != nil {
+			return err
+		}
+		return applyEnvironment(cmd.Flags())
+	}
 	root.SetArgs(args)
 	return errors.Join(root.Execute(), helpErr)
 }
