@@ -49,12 +49,14 @@ func newRoot(disk *durable.Disk) *cobra.Command {
 		newWAL(disk), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))
 	root.Long = root.Short + `.
 
-Every flag has a variable: --archive is PGCINCH_ARCHIVE.`
+Every flag has a variable: --archive is PGCINCH_ARCHIVE. The commands that use
+an archive also read /etc/pgcinch/pgcinch.yaml, or the file that --config names.`
 	root.Example = `  pgcinch demo                          # the main job, on a bundled sample
   pgcinch wal analyze $PGDATA/pg_wal    # what it would save on your database
   pgcinch wal push --help               # how to archive with it`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(usageError)
+	addConfigFlags(root)
 
 	// Cobra's own --version would exit 0 whatever else is on the line.
 	showVersion := root.Flags().Bool("version", false, "print the version")
@@ -128,7 +130,10 @@ func execute(root *cobra.Command, args []string) error {
 		if err := refuseRepeats(cmd, args); err != nil {
 			return err
 		}
-		return applyEnvironment(cmd.Flags())
+		if err := applyVariables(cmd); err != nil {
+			return err
+		}
+		return applyConfigFile(cmd)
 	}
 	root.SetArgs(args)
 	return errors.Join(root.Execute(), helpErr)

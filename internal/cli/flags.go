@@ -1,35 +1,12 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
 	"math"
-	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/pgcinch/pgcinch/walcodec"
 )
-
-// applyEnvironment gives each flag that is not on the command line the value of
-// its PGCINCH_* variable.
-func applyEnvironment(flags *pflag.FlagSet) error {
-	var errs []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		// These two are requests, not settings, and images often set PGCINCH_VERSION.
-		if flag.Changed || flag.Name == "help" || flag.Name == "version" {
-			return
-		}
-		variable := "PGCINCH_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(variable); value != "" {
-			if err := flag.Value.Set(value); err != nil {
-				errs = append(errs, fmt.Errorf("invalid value %q in %s: %w", value, variable, err))
-			}
-		}
-	})
-	return errors.Join(errs...)
-}
 
 func addMetricsFlag(flags *pflag.FlagSet, address *string) {
 	flags.StringVar(address, "metrics", "", "serve Prometheus metrics and /healthz at this `HOST:PORT`")
