@@ -70,6 +70,9 @@ func (h *HeapHeader) Put(b []byte) {
 	AppendLoggedHeader(b[:loggedAt], h.Masks)
 }
 
+// Row returns all that follows the fixed header of a heap tuple: null bitmap, padding and data.
+func Row(tuple []byte) []byte { return tuple[min(len(tuple), HeapHeaderSize):] }
+
 // ReadMasks reads the masks of a tuple as WAL records have it.
 func ReadMasks(logged []byte) Masks { return Masks(le.Uint32(logged)) }
 

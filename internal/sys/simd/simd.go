@@ -122,3 +122,22 @@ func CRC(body []byte, head *[20]byte) uint32 {
 	}
 	return crc32.Update(crc32.Checksum(body, castagnoli), castagnoli, head[:])
 }
+
+// Lanes is how many sums MixLanes keeps.
+const Lanes = 32
+
+// MixLanes reads data as rows of Lanes 32-bit words, and mixes each word into the
+// sum of its lane, as PostgreSQL's variant of FNV-1a does. It ignores a partial last row.
+func MixLanes(sums *[Lanes]uint32, data []byte) {
+	const prime = 16777619
+	if vectorMixLanes(sums, data) {
+		return
+	}
+	for ; len(data) >= 4*Lanes; data = data[4*Lanes:] {
+		row := (*[4 * Lanes]byte)(data)
+		for i := range sums {
+			v := sums[i] ^ binary.LittleEndian.Uint32(row[4*i:])
+			sums[i] = v*prime ^ v>>17
+		}
+	}
+}

@@ -16,6 +16,7 @@ type results struct {
 	filled                   []uint64
 	halves                   []uint32
 	crc                      uint32
+	sums                     [Lanes]uint32
 }
 
 func runAll(seed uint64, n int) (r results) {
@@ -48,6 +49,7 @@ func runAll(seed uint64, n int) (r results) {
 	Widen32(r.wide32, r.halves[:n])
 	Fill(r.filled[:n], base)
 	r.crc = CRC(r.bytes[:n-1], (*[20]byte)(buf[places[0].At:]))
+	MixLanes(&r.sums, r.bytes)
 	return r
 }
 

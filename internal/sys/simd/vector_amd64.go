@@ -91,3 +91,11 @@ func vectorCRC(body []byte, head *[20]byte) (uint32, bool) {
 	}
 	return crcSSE42(body, head), true
 }
+
+func vectorMixLanes(sums *[Lanes]uint32, data []byte) bool {
+	if !hasVectors || len(data) < 4*Lanes {
+		return false
+	}
+	mixLanesAVX2(sums, &data[0], len(data)/(4*Lanes))
+	return true
+}

@@ -15,3 +15,4 @@ func vectorWiden32([]uint64, []uint32) int               { return 0 }
 func vectorFill([]uint64, uint64) int                    { return 0 }
 func vectorCRC([]byte, *[20]byte) (uint32, bool)         { return 0, false }
 func vectorCSV(*CSV, []byte) (int, int, int)             { return 0, 0, 0 }
+func vectorMixLanes(*[Lanes]uint32, []byte) bool         { return false }

@@ -21,6 +21,7 @@ func main() {
 	widen32()
 	fill()
 	crc()
+	mixLanes()
 	csv("csvAVX2", true)
 	csv("usualCSVAVX2", false)
 	Generate()
@@ -267,4 +268,30 @@ func crc() {
 	NOTL(sum.As32())
 	Store(sum.As32(), ReturnIndex(0))
 	RET()
+}
+
+// mixLanes takes n rows of 128 bytes, at least one.
+func mixLanes() {
+	function("mixLanesAVX2", "(sums *[32]uint32, rows *byte, n int)")
+	sums, rows, n := pointer("sums"), pointer("rows"), Load(Param("n"), GP64())
+	prime := constant(16777619<<32 | 16777619)
+	lanes := [4]VecVirtual{YMM(), YMM(), YMM(), YMM()}
+	for i, lane := range lanes {
+		VMOVDQU(sums.Offset(32*i), lane)
+	}
+	Label("loop")
+	for i, lane := range lanes {
+		shifted := YMM()
+		VPXOR(rows.Offset(32*i), lane, lane)
+		VPSRLD(U8(17), lane, shifted)
+		VPMULLD(prime, lane, lane)
+		VPXOR(shifted, lane, lane)
+	}
+	ADDQ(U32(128), rows.Base)
+	DECQ(n)
+	JNZ(LabelRef("loop"))
+	for i, lane := range lanes {
+		VMOVDQU(lane, sums.Offset(32*i))
+	}
+	finish()
 }
