@@ -6,16 +6,18 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/compress/walmodel"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
-// settings are what a level stands for.
+// settings are what the options stand for.
 type settings struct {
 	frameSize  int
 	openImages bool
+	zstdOnly   bool // FrameWAL is not allowed
 	effort     column.Effort
 	text, bulk general.ZstdLevel
 }
@@ -23,14 +25,14 @@ type settings struct {
 var levelSettings = [...]settings{
 	Fast: {
 		frameSize: 4 << 20, text: general.ZstdFastest, bulk: general.ZstdDefault,
-		effort: column.Effort{Sample: 48, BlockCount: 1 << 15, Hurry: true},
+		effort: column.Effort{Sample: 48, BlockCount: 1 << 15, Fast: true},
 	},
 	Default: {
 		frameSize: 8 << 20, openImages: true, text: general.ZstdDefault, bulk: general.ZstdDefault,
 		effort: column.Effort{Sample: 128, BlockCount: 1 << 15},
 	},
 	Max: {
-		frameSize: maxFrameSize, openImages: true, text: general.ZstdBetter, bulk: general.ZstdBetter,
+		frameSize: frame.MaxSize, openImages: true, text: general.ZstdBetter, bulk: general.ZstdBetter,
 		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true},
 	},
 }
@@ -41,52 +43,52 @@ func (s settings) newWorker() *column.Encoder {
 
 // frameEncoder collects and compresses one frame at a time.
 type frameEncoder struct {
-	frame
-	settings  settings
-	input     []byte
-	model     walmodel.Encoder
-	usualZstd general.ZstdBlocks
-	done      <-chan error
+	frame.Frame
+	settings    settings
+	input       []byte
+	model       walmodel.Encoder
+	defaultZstd general.ZstdBlocks
+	done        <-chan error
 }
 
 func newFrameEncoder(s settings) *frameEncoder {
-	return &frameEncoder{settings: s, model: walmodel.Encoder{OpenImages: s.openImages}, usualZstd: general.ZstdBlocks{Level: general.ZstdDefault}}
+	return &frameEncoder{settings: s, model: walmodel.Encoder{OpenImages: s.openImages}, defaultZstd: general.ZstdBlocks{Level: general.ZstdDefault}}
 }
 
 // room returns the unfilled part of the input. If there is none, it makes some for
 // the expected bytes, so that a small input gets a small buffer.
 func (f *frameEncoder) room(expected int) []byte {
-	if f.size == len(f.input) {
-		size := min(max(f.size+expected, 2*f.size), f.settings.frameSize)
+	if f.Size == len(f.input) {
+		size := min(max(f.Size+expected, 2*f.Size), f.settings.frameSize)
 		grown := make([]byte, size, f.model.BufferSize(size))
 		copy(grown, f.input)
 		f.input = grown
 	}
-	return f.input[f.size:]
+	return f.input[f.Size:]
 }
 
 func (f *frameEncoder) encode(workers *workers.Pool[column.Encoder], own *column.Encoder) error {
-	f.zeroTail = zeroTail(f.input[:f.size])
-	content := f.input[:f.size-f.zeroTail]
-	f.digest = xxhash.Sum64(content)
+	f.ZeroTail = zeroTail(f.input[:f.Size])
+	content := f.input[:f.Size-f.ZeroTail]
+	f.Digest = xxhash.Sum64(content)
 	// A segment that was closed after a record or two has too few to pay for columns.
-	var rival []byte
-	if f.zeroTail > 0 && len(content) <= xlog.PageSize {
-		rival = own.Bulk.Append(nil, content)
+	var alternative []byte
+	if f.ZeroTail > 0 && len(content) <= xlog.PageSize {
+		alternative = own.Bulk.Append(nil, content)
 	}
 	var err error
-	if f.model.Split(content) {
-		f.kind = kindWAL
-		f.payload, err = f.model.Set.Encode(f.payload[:0], own, workers)
+	if !f.settings.zstdOnly && f.model.Split(content) {
+		f.Kind = frame.WAL
+		f.Payload, err = f.model.Set.Encode(f.Payload[:0], own, workers)
 	} else {
-		f.kind, f.payload = kindZstd, own.Bulk.Append(f.payload[:0], content)
+		f.Kind, f.Payload = frame.Zstd, own.Bulk.Append(f.Payload[:0], content)
 		if f.settings.effort.Trials {
 			// On some regular text, zstd's higher levels do worse than its default.
-			rival = f.usualZstd.Append(nil, content)
+			alternative = f.defaultZstd.Append(nil, content)
 		}
 	}
-	if rival != nil && len(rival) < len(f.payload) {
-		f.kind, f.payload = kindZstd, rival
+	if alternative != nil && len(alternative) < len(f.Payload) {
+		f.Kind, f.Payload = frame.Zstd, alternative
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 )
 
 // A Report tells where the bytes of a compressed file went.
@@ -60,9 +61,9 @@ func Inspect(r io.Reader) (*Report, error) {
 		}
 		f := reader.current
 		report.Frames++
-		report.OriginalBytes += int64(f.size)
-		if f.kind == kindZstd {
-			add(Part{Kind: "unparsed", Values: 1, StoredBytes: int64(len(f.payload))})
+		report.OriginalBytes += int64(f.Size)
+		if f.Kind == frame.Zstd {
+			add(Part{Kind: "unparsed", Values: 1, StoredBytes: int64(len(f.Payload))})
 			continue
 		}
 		report.Records += int64(f.model.Records)
@@ -71,8 +72,8 @@ func Inspect(r io.Reader) (*Report, error) {
 			add(Part{kind, relation, int64(values), int64(stored)})
 		})
 	}
-	report.Files = reader.in.files
-	add(Part{Kind: "framing and directories", Values: int64(report.Frames), StoredBytes: reader.in.offset - report.StoredBytes})
+	report.Files = reader.in.Files()
+	add(Part{Kind: "framing and directories", Values: int64(report.Frames), StoredBytes: reader.in.Offset() - report.StoredBytes})
 	slices.SortStableFunc(report.Parts, func(a, b Part) int { return cmp.Compare(b.StoredBytes, a.StoredBytes) })
 	return &report, nil
 }

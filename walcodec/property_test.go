@@ -11,12 +11,16 @@ import (
 	"testing"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
-var le = binary.LittleEndian
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
 
 // rig codes single frames with no container, so that damage gets past the
 // checksums. It reuses its memory, as a Writer and a Reader do.
@@ -39,29 +43,29 @@ func newRigs() (rigs []*rig) {
 	return rigs
 }
 
-func (r *rig) roundTrip(t testing.TB, original []byte) frame {
+func (r *rig) roundTrip(t testing.TB, original []byte) frame.Frame {
 	t.Helper()
 	e := r.encoder
-	for e.size = 0; e.size < len(original); {
-		e.size += copy(e.room(len(original)), original[e.size:])
+	for e.Size = 0; e.Size < len(original); {
+		e.Size += copy(e.room(len(original)), original[e.Size:])
 	}
 	pgtest.Must(t, e.encode(r.encoders, r.encoderWorker))
-	pgtest.Must(t, r.decode(e.frame))
+	pgtest.Must(t, r.decode(e.Frame))
 	if !bytes.Equal(r.decoder.original, original) {
 		t.Fatal("other bytes came back")
 	}
-	f := e.frame
-	f.payload = slices.Clone(f.payload)
+	f := e.Frame
+	f.Payload = slices.Clone(f.Payload)
 	return f
 }
 
-func (r *rig) decode(f frame) error {
-	r.decoder.frame = f
+func (r *rig) decode(f frame.Frame) error {
+	r.decoder.Frame = f
 	return r.decoder.decode(r.decoders, &r.decoderWorker)
 }
 
 // survive demands that a damaged frame is either refused in good order, or restored.
-func (r *rig) survive(t testing.TB, f frame) {
+func (r *rig) survive(t testing.TB, f frame.Frame) {
 	t.Helper()
 	if err := r.decode(f); err != nil && (!errors.Is(err, ErrCorrupt) || errors.Is(err, workers.ErrPanic)) {
 		t.Fatal(err)
@@ -130,9 +134,9 @@ func TestDamagedFramesAreRefused(t *testing.T) {
 	for i, wal := range pieces(t, random, 150, 60_000) {
 		r := rigs[i%len(rigs)]
 		f := r.roundTrip(t, wal)
-		for sound, tries := f.payload, 40; tries > 0 && len(sound) > 0; tries-- {
-			f.payload = slices.Clone(sound)
-			damage(random, f.payload, 1+random.IntN(3))
+		for sound, tries := f.Payload, 40; tries > 0 && len(sound) > 0; tries-- {
+			f.Payload = slices.Clone(sound)
+			damage(random, f.Payload, 1+random.IntN(3))
 			r.survive(t, f)
 		}
 	}
@@ -249,10 +253,10 @@ func FuzzDecoder(f *testing.F) {
 	rigs := newRigs()
 	for i, seed := range fuzzSeeds(f) {
 		coded := rigs[i%len(rigs)].roundTrip(f, seed)
-		f.Add(coded.payload, uint16(coded.size-coded.zeroTail))
+		f.Add(coded.Payload, uint16(coded.Size-coded.ZeroTail))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte, size uint16) {
-		rigs[0].survive(t, frame{kind: kindWAL, size: int(size), payload: slices.Clone(payload)})
+		rigs[0].survive(t, frame.Frame{Kind: frame.WAL, Size: int(size), Payload: slices.Clone(payload)})
 	})
 }
 

@@ -1,11 +1,11 @@
 package walcodec
 
 import (
-	"bufio"
 	"errors"
 	"io"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
@@ -14,7 +14,7 @@ import (
 // only at io.EOF. It is not safe for concurrent use, and after an error every
 // later call returns that error.
 type Reader struct {
-	in      frameReader
+	in      *frame.Reader
 	pool    *workers.Pool[column.Decoder]
 	options options
 
@@ -28,7 +28,7 @@ type Reader struct {
 func NewReader(r io.Reader, opts ...Option) *Reader {
 	o := newOptions(opts)
 	return &Reader{
-		in:      frameReader{src: bufio.NewReader(r)},
+		in:      frame.NewReader(r),
 		pool:    workers.New(o.threads, func() *column.Decoder { return new(column.Decoder) }),
 		options: o,
 	}
@@ -80,8 +80,8 @@ func (r *Reader) Close() error {
 // It reuses the Reader's memory, also after Close.
 func (r *Reader) Reset(src io.Reader) {
 	_ = r.Close()
-	r.in.src.Reset(src)
-	r.in, r.err = frameReader{src: r.in.src}, nil
+	r.in.Reset(src)
+	r.err = nil
 }
 
 // nextFrame makes the next frame the current one.
@@ -91,7 +91,7 @@ func (r *Reader) nextFrame() error {
 	}
 	r.readAhead()
 	if len(r.queue) == 0 {
-		r.err = r.in.err
+		r.err = r.in.Err()
 		return r.err
 	}
 	r.current, r.queue = r.queue[0], r.queue[1:]
@@ -104,18 +104,18 @@ func (r *Reader) nextFrame() error {
 func (r *Reader) readAhead() {
 	largest := 0
 	for _, f := range r.queue {
-		largest = max(largest, f.size)
+		largest = max(largest, f.Size)
 	}
 	for len(r.queue) < r.options.framesInFlight(largest) {
 		f := r.current
 		if r.current = nil; f == nil {
 			f = new(frameDecoder)
 		}
-		if r.in.readFrame(&f.frame) != nil {
+		if r.in.Next(&f.Frame) != nil {
 			r.current = f
 			return
 		}
-		largest = max(largest, f.size)
+		largest = max(largest, f.Size)
 		f.done = r.pool.Start(func(worker *column.Decoder) error { return f.decode(r.pool, worker) })
 		r.queue = append(r.queue, f)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
@@ -96,11 +97,11 @@ func TestEveryCutAndFlipIsReported(t *testing.T) {
 // framesOf returns the frames of a file, and what comes before and after them.
 func framesOf(t *testing.T, stored []byte) (pieces [][]byte) {
 	r, start := NewReader(bytes.NewReader(stored)), int64(0)
-	for f := new(frame); r.in.readFrame(f) == nil; start = r.in.offset {
+	for f := new(frame.Frame); r.in.Next(f) == nil; start = r.in.Offset() {
 		if start == 0 {
-			pieces = append(pieces, stored[:f.offset])
+			pieces = append(pieces, stored[:f.Offset])
 		}
-		pieces = append(pieces, stored[f.offset:r.in.offset])
+		pieces = append(pieces, stored[f.Offset:r.in.Offset()])
 	}
 	if len(pieces) < 3 {
 		t.Fatal("the file has fewer than two frames")
@@ -112,10 +113,10 @@ func TestRefusals(t *testing.T) {
 	stored := compress(t, make([]byte, 3*levelSettings[Fast].frameSize), WithLevel(Fast))
 	p := framesOf(t, stored)
 	withByte := func(at int, b byte) []byte { return slices.Concat(stored[:at], []byte{b}, stored[at+1:]) }
-	withFrame := func(f frame) []byte {
+	withFrame := func(f frame.Frame) []byte {
 		var b bytes.Buffer
-		w := frameWriter{dst: &b}
-		pgtest.Must(t, errors.Join(w.writeFrame(&f), w.writeEnd()))
+		w := frame.NewWriter(&b)
+		pgtest.Must(t, errors.Join(w.Write(&f), w.End()))
 		return b.Bytes()
 	}
 	for _, c := range []struct {
@@ -127,11 +128,11 @@ func TestRefusals(t *testing.T) {
 		{"empty", nil, ErrFormat, "empty"},
 		{"text", []byte("hello, world"), ErrFormat, ""},
 		{"newer version", withByte(4, FormatVersion+1), ErrUnsupported, "upgrade"},
-		{"dictionary", withByte(5, featureDictionary), ErrUnsupported, "dictionary"},
+		{"dictionary", withByte(5, 0x01), ErrUnsupported, "dictionary"},
 		{"unknown feature", withByte(5, 0x40), ErrUnsupported, "0x40"},
-		{"unknown frame", withFrame(frame{kind: 9}), ErrUnsupported, "kind 9"},
-		{"huge frame", withFrame(frame{kind: kindZstd, size: maxFrameSize + 1}), ErrCorrupt, "out of range"},
-		{"wrong content", withFrame(frame{kind: kindZstd, size: 1, payload: zstdOf([]byte{7})}), ErrCorrupt, "restored bytes"},
+		{"unknown frame", withFrame(frame.Frame{Kind: 9}), ErrUnsupported, "kind 9"},
+		{"huge frame", withFrame(frame.Frame{Kind: frame.Zstd, Size: frame.MaxSize + 1}), ErrCorrupt, "out of range"},
+		{"wrong content", withFrame(frame.Frame{Kind: frame.Zstd, Size: 1, Payload: zstdOf([]byte{7})}), ErrCorrupt, "restored bytes"},
 		{"lost frame", slices.Concat(p[0], p[1], p[3], p[4]), ErrCorrupt, "checksum"},
 		{"swapped frames", slices.Concat(p[0], p[2], p[1], p[3], p[4]), ErrCorrupt, "checksum"},
 		{"no end", slices.Concat(p[:4]...), ErrCorrupt, "cut short"},
@@ -231,5 +232,33 @@ func TestNoAllocationPerRecord(t *testing.T) {
 	records := 2 * inspect(t, f.stored).Records
 	if more := allocations(4) - allocations(2); more > float64(records)/4 {
 		t.Errorf("%d more records take %.0f more allocations", records, more)
+	}
+}
+
+func TestWriterKeepsToItsFrameKinds(t *testing.T) {
+	wal := fixtures(t)[1].wal
+	kindsOf := func(stored []byte) (kinds []FrameKind) {
+		for r, f := frame.NewReader(bytes.NewReader(stored)), new(frame.Frame); r.Next(f) == nil; {
+			kinds = append(kinds, FrameKind(f.Kind))
+		}
+		return slices.Compact(kinds)
+	}
+	const future FrameKind = 200
+	for _, c := range []struct {
+		allowed []FrameKind
+		want    FrameKind
+	}{
+		{[]FrameKind{FrameZstd}, FrameZstd},
+		{[]FrameKind{FrameZstd, future}, FrameZstd},
+		{[]FrameKind{FrameWAL, FrameZstd}, FrameWAL},
+	} {
+		if got := kindsOf(roundTrip(t, wal, WithFrameKinds(c.allowed...))); !slices.Equal(got, []FrameKind{c.want}) {
+			t.Errorf("allowed %v, the writer used %v", c.allowed, got)
+		}
+	}
+	for _, kinds := range [][]FrameKind{nil, {FrameWAL}} {
+		if err := NewWriter(io.Discard, WithFrameKinds(kinds...)).Close(); err == nil || !strings.Contains(err.Error(), "FrameZstd") {
+			t.Errorf("allowed %v, the writer's error is %v", kinds, err)
+		}
 	}
 }

@@ -4,7 +4,7 @@
 //
 // Any input round-trips. WAL of PostgreSQL 13 to 18 is understood, from any
 // position in the log; whatever does not parse is coded with zstd. The output
-// depends only on the input and the level, never on the number of threads, the
+// depends only on the input, the level and the frame kinds, never on the number of threads, the
 // sizes of the writes or the CPU.
 //
 // docs/formats/wal-file.md in the source tree specifies the format.
@@ -14,19 +14,22 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
+
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 )
 
 // FormatVersion is the version of the files that a Writer writes. A Reader reads it and every earlier one.
-const FormatVersion = 1
+const FormatVersion = frame.Version
 
 var (
 	// ErrFormat means that the input is not a pgcinch file.
-	ErrFormat = errors.New("not a pgcinch file")
+	ErrFormat = frame.ErrFormat
 	// ErrUnsupported means that the file needs a newer release of pgcinch, or
 	// that its first bytes are damaged.
-	ErrUnsupported = errors.New("unsupported pgcinch file")
+	ErrUnsupported = frame.ErrUnsupported
 	// ErrCorrupt means that the file is damaged or cut short.
-	ErrCorrupt = errors.New("damaged pgcinch file")
+	ErrCorrupt = frame.ErrCorrupt
 
 	errClosed = errors.New("walcodec: used after Close")
 )
@@ -69,6 +72,7 @@ type Option func(*options)
 type options struct {
 	level   Level
 	threads int
+	kinds   []FrameKind
 }
 
 // WithLevel sets a Writer's level. A Reader ignores it.
@@ -78,10 +82,43 @@ func WithLevel(level Level) Option { return func(o *options) { o.level = level }
 // up to 8: a frame has too few large columns to keep more busy.
 func WithThreads(n int) Option { return func(o *options) { o.threads = n } }
 
+// A FrameKind is a way to code a part of a file. A kind never changes: a release
+// that codes WAL better adds one, which older releases refuse with ErrUnsupported.
+type FrameKind uint8
+
+// The kinds of frame. Every release reads these two.
+const (
+	FrameZstd = FrameKind(frame.Zstd) // any bytes, as zstd
+	FrameWAL  = FrameKind(frame.WAL)  // WAL, taken apart into columns
+)
+
+var knownKinds = []FrameKind{FrameZstd, FrameWAL}
+
+// WithFrameKinds lets a Writer use only these kinds of frame, so that an older
+// release can read its output. FrameZstd must be among them, since only it can
+// hold any input. The default is every kind that this release knows. A Reader ignores it.
+func WithFrameKinds(kinds ...FrameKind) Option {
+	kinds = slices.Clone(kinds)
+	return func(o *options) { o.kinds = kinds }
+}
+
+// writerSettings returns what the options mean for a Writer.
+func (o options) writerSettings() (settings, error) {
+	if !o.level.valid() {
+		return settings{}, fmt.Errorf("walcodec: unknown %v", o.level)
+	}
+	if !slices.Contains(o.kinds, FrameZstd) {
+		return settings{}, fmt.Errorf("walcodec: the frame kinds %v lack FrameZstd, which is needed for input that is not WAL", o.kinds)
+	}
+	s := levelSettings[o.level]
+	s.zstdOnly = !slices.Contains(o.kinds, FrameWAL)
+	return s, nil
+}
+
 const maxThreads = 8
 
 func newOptions(opts []Option) options {
-	var o options
+	o := options{kinds: knownKinds}
 	for _, apply := range opts {
 		apply(&o)
 	}

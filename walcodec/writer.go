@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
@@ -14,7 +15,7 @@ import (
 // does not grow with the input. It is not safe for concurrent use, and after
 // an error every later call returns that error.
 type Writer struct {
-	out       frameWriter
+	out       *frame.Writer
 	pool      *workers.Pool[column.Encoder]
 	settings  settings
 	maxQueued int
@@ -28,12 +29,12 @@ type Writer struct {
 // NewWriter returns a Writer that writes to w. The file is complete only after Close.
 func NewWriter(w io.Writer, opts ...Option) *Writer {
 	o := newOptions(opts)
-	if !o.level.valid() {
-		return &Writer{err: fmt.Errorf("walcodec: unknown %v", o.level)}
+	s, err := o.writerSettings()
+	if err != nil {
+		return &Writer{err: err}
 	}
-	s := levelSettings[o.level]
 	return &Writer{
-		out:       frameWriter{dst: w},
+		out:       frame.NewWriter(w),
 		pool:      workers.New(o.threads, s.newWorker),
 		settings:  s,
 		maxQueued: o.framesInFlight(s.frameSize),
@@ -79,14 +80,14 @@ func (w *Writer) Close() error {
 	if errors.Is(w.err, errClosed) {
 		return nil
 	}
-	if w.err == nil && w.filling != nil && w.filling.size > 0 {
+	if w.err == nil && w.filling != nil && w.filling.Size > 0 {
 		w.start()
 	}
 	for len(w.queue) > 0 {
 		w.finishOldest()
 	}
 	if w.err == nil {
-		w.err = w.out.writeEnd()
+		w.err = w.out.End()
 	}
 	if w.err != nil {
 		return w.err
@@ -105,7 +106,7 @@ func (w *Writer) Reset(dst io.Writer) {
 		w.finishOldest()
 	}
 	w.spare = cmp.Or(w.filling, w.spare)
-	w.out, w.filling, w.err = frameWriter{dst: dst}, nil, nil
+	w.out, w.filling, w.err = frame.NewWriter(dst), nil, nil
 }
 
 // room returns the unfilled part of the current frame, which is never empty.
@@ -115,14 +116,14 @@ func (w *Writer) room(expected int) []byte {
 		if w.filling == nil {
 			w.filling = newFrameEncoder(w.settings)
 		}
-		w.filling.size = 0
+		w.filling.Size = 0
 	}
 	return w.filling.room(expected)
 }
 
 func (w *Writer) filled(n int) {
-	w.filling.size += n
-	if w.filling.size < w.settings.frameSize {
+	w.filling.Size += n
+	if w.filling.Size < w.settings.frameSize {
 		return
 	}
 	w.start()
@@ -144,6 +145,6 @@ func (w *Writer) finishOldest() {
 		w.err = fmt.Errorf("walcodec: %w", err)
 	}
 	if w.err == nil {
-		w.err = w.out.writeFrame(&f.frame)
+		w.err = w.out.Write(&f.Frame)
 	}
 }

@@ -21,7 +21,7 @@ func (e *Encoder) symbols(b []byte) {
 	case e.Effort.Trials:
 		e.entropyCode(b)
 		e.keepSmaller(start, func() { e.text(b, &e.Text) })
-	case !e.Effort.Hurry && hasPatterns(b):
+	case !e.Effort.Fast && hasPatterns(b):
 		e.text(b, &e.Text)
 	default:
 		e.entropyCode(b)
@@ -40,7 +40,7 @@ func (e *Encoder) entropyCode(b []byte) {
 	}
 	switch {
 	case total > bitsCost(8*len(b))-e.leastSaving(len(b))/3:
-	case len(b) < 256 || e.Effort.Trials || !e.Effort.Hurry && 3*int(most) > len(b):
+	case len(b) < 256 || e.Effort.Trials || !e.Effort.Fast && 3*int(most) > len(b):
 		// Huffman codes waste up to a bit on a frequent symbol, but are faster.
 		copy(e.fse.Histogram(), counts[:])
 		e.fse.HistogramFinished(uint8(highest), int(most))

@@ -15,8 +15,8 @@ type Effort struct {
 	Sample int
 	// BlockCount is how many values are coded together, at most 65536.
 	BlockCount int
-	// Hurry leaves out the operations that save the least for their time.
-	Hurry bool
+	// Fast leaves out the operations that save the least for their time.
+	Fast bool
 	// Trials codes columns with zstd as well, and keeps the smaller result.
 	Trials bool
 }
@@ -64,7 +64,7 @@ type Decoder struct {
 	huffman huff0.Scratch
 }
 
-// require fails the decoder unless ok, and reports whether it is still sound.
+// require fails the decoder unless ok, and reports whether it is still valid.
 func (d *Decoder) require(ok bool) bool {
 	d.failed = d.failed || !ok
 	return !d.failed

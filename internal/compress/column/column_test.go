@@ -13,7 +13,7 @@ import (
 )
 
 var efforts = []Effort{
-	{Sample: 32, BlockCount: 1000, Hurry: true},
+	{Sample: 32, BlockCount: 1000, Fast: true},
 	{Sample: 128, BlockCount: 1 << 15},
 	{Sample: MaxSample, BlockCount: maxBlockCount, Trials: true},
 }
@@ -231,6 +231,16 @@ func TestLayoutsAreLearned(t *testing.T) {
 		label, rows := tableOf(content, fields, count, func(field int) bool { return field%3 != 1 || random.IntN(2) == 0 })
 		if got := 8 * len(newCoder(efforts[1]).roundTrip(t, label, rows)); got > (bits+1)*count {
 			t.Errorf("content %d takes %.1f bits a row, where %d would do", content, float64(got)/count, bits)
+		}
+	}
+}
+
+func TestUndefinedStringFormIsRefused(t *testing.T) {
+	for form, valid := range map[byte]bool{countPointer: true, countPointer + 1: false} {
+		var d Decoder
+		d.Begin([]byte{rowsLayout, 0, 0, 1, 0, 1, byte(fieldCounted), intsConstant, form, rowsConcat, intsConstant, 1, bytesRaw, 'x'})
+		if d.Rows(make([]Span, 1), nil, 100); (d.Err() == nil) != valid {
+			t.Errorf("form %d: %v", form, d.Err())
 		}
 	}
 }

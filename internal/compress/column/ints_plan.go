@@ -155,7 +155,7 @@ func (e *Encoder) choose(s sample, shift uint, width int, allowed transforms) (o
 
 // leastSaving is what one more pass over n values has to save to be worth its time.
 func (e *Encoder) leastSaving(n int) cost {
-	if e.Effort.Hurry {
+	if e.Effort.Fast {
 		return bitsCost(6 * n)
 	}
 	return bitsCost(n) / 3

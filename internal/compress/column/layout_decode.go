@@ -98,6 +98,10 @@ func (m *measurer) measure(sizes []uint64, fields []field) {
 			if f == fieldCounted {
 				values.forms = m.newInts(len(sizes), 1, 0)
 			}
+			if len(values.forms) > 0 {
+				_, highest := simd.Bounds(values.forms)
+				m.require(highest <= countPointer)
+			}
 			values.bodies = m.newRows(len(sizes), &m.parts, m.depth)
 			measureStrings(sizes, skip, values)
 			m.strings = append(m.strings, values)

@@ -80,7 +80,7 @@ func (e *Encoder) rowDictionary(rows []Span, p rowsPlan) bool {
 	var beforeIndex uint64
 	for i, row := range rows {
 		if i == nextCheck {
-			if repeats := i - len(entries); repeats < min(i/4, i*i/len(rows)) || e.Effort.Hurry && repeats < i/2 {
+			if repeats := i - len(entries); repeats < min(i/4, i*i/len(rows)) || e.Effort.Fast && repeats < i/2 {
 				return false
 			}
 			nextCheck *= 2

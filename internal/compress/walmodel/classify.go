@@ -1,6 +1,7 @@
 package walmodel
 
 import (
+	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
 	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
@@ -36,7 +37,7 @@ func (e *Encoder) classify(r *xlog.Record) {
 
 	for i := range r.Blocks {
 		b := &r.Blocks[i]
-		image, opened, data := imageOpaque, closed, dataOpaque
+		image, opened, data := pagemodel.Opaque, closed, dataOpaque
 		if len(b.Image) > 0 {
 			image, opened = e.classifyImage(i, b)
 		}
@@ -100,30 +101,22 @@ func (e *Encoder) classifyIndexData(r *xlog.Record, data []byte) dataForm {
 }
 
 // classifyImage leaves the parsed page of block i in e.pages, and the opened image in b.
-func (e *Encoder) classifyImage(i int, b *xlog.Block) (imageForm, imagelz.Method) {
+func (e *Encoder) classifyImage(i int, b *xlog.Block) (pagemodel.Form, imagelz.Method) {
 	if e.pages[i] == nil {
 		e.pages[i] = new(page.Page)
 	}
 	method := closed
 	if b.Compressed {
 		if method = e.openImage(b); method == closed {
-			return imageOpaque, closed
+			return pagemodel.Opaque, closed
 		}
 	}
 	return classifyPage(e.pages[i], b), method
 }
 
-func classifyPage(p *page.Page, b *xlog.Block) imageForm {
+func classifyPage(p *page.Page, b *xlog.Block) pagemodel.Form {
 	if b.HasHole() != (b.HoleOffset != 0) || !p.Parse(b.Image, int(b.HoleOffset)) {
-		return imageOpaque
+		return pagemodel.Opaque
 	}
-	if len(p.Special) > 0 {
-		return imageIndex
-	}
-	for i := range p.Count() {
-		if lp := p.Pointer(i); lp.Length() > 0 && (lp.State() != page.Normal || !page.IsHeapTuple(p.Item(lp)[:lp.Length()])) {
-			return imageIndex
-		}
-	}
-	return imageHeap
+	return pagemodel.FormOf(p)
 }

@@ -50,6 +50,7 @@ func (e *Encoder) putEdit(b *shapeBlock) {
 
 func (d *Decoder) takeEdit(b *shapeBlock, base []byte) {
 	script, literals := b.edits.Take(), b.data.Take()
+	d.require(len(script)%stepSize == 0)
 	for ; len(script) >= stepSize && len(d.out) <= d.limit; script = script[stepSize:] {
 		skip, from, n := int(le.Uint16(script)), int(le.Uint16(script[2:])), int(le.Uint16(script[4:]))
 		if !d.require(skip <= len(literals) && n > 0 && from+n <= len(base)) {
@@ -125,7 +126,8 @@ func (e *Encoder) putIndexEntry(b *shapeBlock, tuple []byte, tx *transaction) {
 	if !e.edit.repeat(b.lastEdit, tx.row, key) {
 		e.edit.findFields(tx.row, key)
 	}
-	// A script that is used again takes no spare bytes, so it must fit the record's own to keep to Limit.
+	// A repeated script takes no spare bytes here, but the decoder counts it each time.
+	// To stay within Limit, the edit must be about as short as the tuple.
 	if e.hasSpare(key) && len(e.edit.script)+len(e.edit.literals) <= len(tuple)+stepSize {
 		e.putEdit(b)
 		return
@@ -136,6 +138,7 @@ func (e *Encoder) putIndexEntry(b *shapeBlock, tuple []byte, tx *transaction) {
 
 func (d *Decoder) takeIndexEntry(b *shapeBlock, tx *transaction) {
 	flags, at := b.masks.Take(), len(d.out)
+	d.require(flags < 8)
 	d.out = le.AppendUint64(d.out, 0)
 	d.takeEdit(b, tx.row)
 	page.PutIndexHeader(d.out[at:], tx.tid, flags)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
 	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
@@ -26,7 +27,7 @@ type Encoder struct {
 	itemSizes []uint16
 
 	recompressed []byte
-	failures     int               // of openImage, in a row
+	failures     int               // how often in a row openImage has failed
 	pglzMethods  [2]imagelz.Method // the one that worked last comes first
 
 	// The shape of the scanner's record, and the pages of its images.
@@ -45,12 +46,12 @@ type Decoder struct {
 	// Records is how many records the last frame had.
 	Records int
 
-	// out is the stream so far. It moves only if it outgrows limit, which is a failure.
+	// out is the stream so far, in the caller's buffer. Growing past limit is a failure.
 	out      []byte
 	limit    int
 	failed   bool
 	walPages []xlog.Page
-	builder  page.Builder
+	items    pagemodel.Decoder
 	page     page.Page
 
 	opened                 []byte
@@ -85,8 +86,9 @@ func (e *Encoder) Split(wal []byte) bool {
 	e.reset()
 	e.shapeByKey, e.relationByName = map[string]*shape{}, map[xlog.Relation]*relation{}
 
-	// Records take their continuations out of the page headers, which the decoder
-	// needs first. So the first page, which no record reaches, opens their groups.
+	// The page headers are put last, because each record that crosses a page clears its
+	// continuation from that page's header. But the decoder takes them first, and groups
+	// are numbered by first use. So the first header, which no record changes, is put now.
 	e.frame.counts.Put(uint32(len(e.walPages)))
 	e.putPage(&e.walPages[0], 0)
 	e.putStretches(stream)
@@ -126,7 +128,7 @@ func (e *Encoder) putStretches(stream []byte) {
 	s := &e.scanner
 	s.Reset(stream, e.walPages)
 	var (
-		end, next int // of the last record; where one that follows it would start
+		end, next int // where the last record ends, and where one that follows it would start
 		lastLSN   uint64
 		count     uint32
 	)
@@ -177,7 +179,7 @@ func (d *Decoder) takeStretches() bool {
 		d.out = append(d.out, d.frame.gaps.Take()...)
 		count := d.frame.counts.Take()
 		if count == 0 {
-			return d.sound() && len(d.out) == d.limit
+			return d.valid() && len(d.out) == d.limit
 		}
 		lsn := walk.LSN(len(d.out))
 		prev := lsn - uint64(d.frame.firstPrev.Take()) - uint64(d.frame.firstPrev.Take())<<32
@@ -198,9 +200,9 @@ func (d *Decoder) takeStretches() bool {
 	}
 }
 
-// sound reports whether nothing has gone wrong so far. Every loop that could
-// otherwise run long, or grow the output far, asks it.
-func (d *Decoder) sound() bool { return !d.failed && len(d.out) <= d.limit && !d.Set.Failed() }
+// valid reports whether nothing has gone wrong so far. Every loop that damaged
+// input could make long, or that could grow the output far, checks it.
+func (d *Decoder) valid() bool { return !d.failed && len(d.out) <= d.limit && !d.Set.Failed() }
 
 func (d *Decoder) require(ok bool) bool {
 	d.failed = d.failed || !ok

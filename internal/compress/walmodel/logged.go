@@ -2,64 +2,29 @@ package walmodel
 
 import (
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
 
 // This file codes heap tuples as records carry them: the masks, and the row.
 
-// tupleUse separates rows that come in the order of their insertion from those that do not.
-type tupleUse uint8
-
-const (
-	newTuples tupleUse = iota // inserted, or in an image
-	updatedTuples
-	oldTuples
-	tupleUses
-)
-
-func (r role) tuples() tupleUse {
+func (r role) tuples() pagemodel.TupleUse {
 	if r == roleUpdate {
-		return updatedTuples
+		return pagemodel.UpdatedTuples
 	}
-	return newTuples
+	return pagemodel.NewTuples
 }
 
-// tupleGroup holds a relation's rows that have the same number of attributes,
-// and all a null bitmap or all none.
-type tupleGroup struct {
-	masks page.Masks
-	rows  column.Rows
-}
-
-// maxTupleGroups is how many of them a relation has for one use. The last takes all further rows.
-const maxTupleGroups = 8
-
-func (m *model) tupleRows(r *relation, use tupleUse, masks page.Masks) *column.Rows {
-	masks &= page.AttributeCount | page.HasNulls
-	for i, g := range r.tuples[use] {
-		if g.masks == masks || i == maxTupleGroups-1 {
-			return &g.rows
-		}
-	}
-	content := column.PaddedFields
-	if masks&page.HasNulls != 0 {
-		content = column.SparseFields
-	}
-	g := &tupleGroup{masks, m.rows(kindTuple+kind(use), content, uint16(masks&page.AttributeCount), r)}
-	r.tuples[use] = append(r.tuples[use], g)
-	return &g.rows
-}
-
-func (e *Encoder) putTuple(masks *column.Ints, r *relation, use tupleUse, logged []byte) {
+func (e *Encoder) putTuple(masks *column.Ints, r *relation, use pagemodel.TupleUse, logged []byte) {
 	m := page.ReadMasks(logged)
 	masks.Put(uint32(m))
-	e.tupleRows(r, use, m).Put(logged[page.LoggedHeaderSize:])
+	r.items.TupleRows(use, m).Put(logged[page.LoggedHeaderSize:])
 }
 
-func (d *Decoder) takeTuple(masks *column.Ints, r *relation, use tupleUse) (page.Masks, []byte) {
+func (d *Decoder) takeTuple(masks *column.Ints, r *relation, use pagemodel.TupleUse) (page.Masks, []byte) {
 	m := page.Masks(masks.Take())
-	return m, d.tupleRows(r, use, m).Take()
+	return m, r.items.TupleRows(use, m).Take()
 }
 
 // A multi-insert has, for each tuple, padding to an even offset, the row's
@@ -98,18 +63,18 @@ func (e *Encoder) putTuples(b *shapeBlock, data []byte) {
 			at++
 		}
 		tuple := nextLoggedTuple(data, at)
-		e.putTuple(&b.masks, b.relation, newTuples, tuple)
+		e.putTuple(&b.masks, b.relation, pagemodel.NewTuples, tuple)
 		at += 2 + len(tuple)
 	}
 }
 
 func (d *Decoder) takeTuples(b *shapeBlock) {
 	start := len(d.out)
-	for count := b.counts.Take(); count > 0 && d.sound(); count-- {
+	for count := b.counts.Take(); count > 0 && d.valid(); count-- {
 		if (len(d.out)-start)&1 != 0 {
 			d.out = append(d.out, byte(d.frame.oddBytes.Take()))
 		}
-		masks, row := d.takeTuple(&b.masks, b.relation, newTuples)
+		masks, row := d.takeTuple(&b.masks, b.relation, pagemodel.NewTuples)
 		d.out = append(page.AppendLoggedHeader(le.AppendUint16(d.out, uint16(len(row))), masks), row...)
 	}
 }
@@ -134,9 +99,9 @@ func (s *shape) newOffset(main []byte) []byte {
 	return main[at : at+2]
 }
 
-// lastOffset returns where the line pointer number of the last tuple that was
-// added to a record's first block is kept. Each client fills a block of its own.
-// An update within a block takes whatever line pointer is free, so it has none.
+// lastOffset returns the slot with the line pointer number that was last used in
+// the record's first block. It is kept by block, since each client fills a block of
+// its own. An update within one block takes any free line pointer, so it gets a zero.
 func (m *model) lastOffset(s *shape, r *xlog.Record) *uint16 {
 	if s.role == roleUpdate && len(s.blocks) == 1 {
 		m.known.noOffset = 0
@@ -159,8 +124,8 @@ func (m *model) noteTuple(stream []byte, s *shape, r *xlog.Record, tx *transacti
 	}
 }
 
-// findOldRow returns the row that an update replaces, if it is known. It is on
-// block 1 if the record has that, and else on the first.
+// findOldRow returns the row that an update replaces, if the frame has seen it.
+// Its page is the record's block 1, or block 0 if the update stays within a page.
 func (m *model) findOldRow(stream []byte, owner *relation, r *xlog.Record) []byte {
 	if len(r.Main) < oldOffsetAt+2 {
 		return nil

@@ -3,13 +3,14 @@
 //
 // An Encoder and a Decoder keep the same state, and use the groups in the same
 // order. Each file here holds one part of the model, with its put and take
-// functions side by side. docs/formats/wal-file.md specifies them.
+// functions side by side. docs/formats/wal-records.md specifies them.
 package walmodel
 
 import (
 	"encoding/binary"
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
 	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
@@ -37,8 +38,8 @@ type frameGroups struct {
 	pageHeaders          [xlog.LongHeaderSize / 4]column.Ints
 	gaps                 column.Rows
 	shapeHeads           [2]column.Ints
-	shapeBlocks          column.Ints
-	relationIDs          column.Ints
+	blockHeads           column.Ints
+	relationAges         column.Ints
 	relationNames        [3]column.Ints
 	origins, topXids     column.Ints
 	firstPrev            column.Ints
@@ -50,19 +51,19 @@ type frameGroups struct {
 
 func (m *model) reset() {
 	m.frame = frameGroups{
-		counts:      m.ints(kindPageHeader, nil),
-		pageSizes:   m.ints(kindPageHeader, nil),
-		gaps:        m.rows(kindUnparsed, column.Opaque, 0, nil),
-		shapeBlocks: m.ints(kindDefinition, nil),
-		relationIDs: m.ints(kindDefinition, nil),
-		origins:     m.ints(kindMain, nil),
-		topXids:     m.ints(kindXid, nil),
-		firstPrev:   m.ints(kindPageHeader, nil),
-		oldMasks:    m.ints(kindLoggedMasks, nil),
-		oddBytes:    m.ints(kindPadding, nil),
-		checksums:   m.ints(kindImageChecksum, nil),
-		pageFlags:   m.ints(kindImageHeader, nil),
-		free:        m.rows(kindImageOpaque, column.Opaque, 0, nil),
+		counts:       m.ints(kindPageHeader, nil),
+		pageSizes:    m.ints(kindPageHeader, nil),
+		gaps:         m.rows(kindUnparsed, column.Opaque, 0, nil),
+		blockHeads:   m.ints(kindDefinition, nil),
+		relationAges: m.ints(kindDefinition, nil),
+		origins:      m.ints(kindMain, nil),
+		topXids:      m.ints(kindXid, nil),
+		firstPrev:    m.ints(kindPageHeader, nil),
+		oldMasks:     m.ints(kindLoggedMasks, nil),
+		oddBytes:     m.ints(pagemodel.KindPadding, nil),
+		checksums:    m.ints(kindImageChecksum, nil),
+		pageFlags:    m.ints(kindImageHeader, nil),
+		free:         m.rows(kindImageOpaque, column.Opaque, 0, nil),
 	}
 	m.fill(m.frame.pageHeaders[:], kindPageHeader)
 	m.fill(m.frame.shapeHeads[:], kindDefinition)
@@ -76,17 +77,17 @@ func (m *model) reset() {
 	m.known.reset()
 }
 
-func (m *model) fill(groups []column.Ints, k kind) {
+func (m *model) fill(groups []column.Ints, k pagemodel.Kind) {
 	for i := range groups {
 		groups[i] = m.Set.Ints(column.Label{Kind: uint8(k), Variant: uint16(i + 1)})
 	}
 }
 
-func (m *model) ints(k kind, owner *relation) column.Ints {
+func (m *model) ints(k pagemodel.Kind, owner *relation) column.Ints {
 	return m.Set.Ints(column.Label{Kind: uint8(k), Owner: owner.number()})
 }
 
-func (m *model) rows(k kind, content column.Content, variant uint16, owner *relation) column.Rows {
+func (m *model) rows(k pagemodel.Kind, content column.Content, variant uint16, owner *relation) column.Rows {
 	return m.Set.Rows(column.Label{Kind: uint8(k), Content: content, Variant: variant, Owner: owner.number()})
 }
 
@@ -97,11 +98,9 @@ type relation struct {
 	// lastBlock is the latest block of the main fork, and of any other.
 	lastBlock [2]uint32
 
-	// Made on first use, since a frame can have thousands of relations.
-	tuples [tupleUses][]*tupleGroup
-	images *imageGroups
-	heap   *heapGroups
-	index  *indexGroups
+	items  pagemodel.Relation
+	images *imageGroups // made on first use
+
 }
 
 func (r *relation) number() uint32 {
@@ -113,6 +112,7 @@ func (r *relation) number() uint32 {
 
 func (m *model) addRelation(name xlog.Relation) *relation {
 	r := &relation{id: uint32(len(m.relations) + 1), name: name}
+	r.items = pagemodel.NewRelation(&m.Set, r.id)
 	m.relations = append(m.relations, r)
 	return r
 }
@@ -121,9 +121,10 @@ func (m *model) addRelation(name xlog.Relation) *relation {
 // coded as an edit of them.
 type knownTuples struct {
 	images map[blockKey]page.Image
-	opened int // how many images were
+	opened int // how many compressed images the frame has opened so far
 	logged *[1 << loggedBits]loggedTuple
 
+	// offsets holds the line pointer number that was last used in some recent blocks.
 	offsets [256]struct {
 		key    blockKey
 		offset uint16
@@ -161,7 +162,7 @@ func (k *knownTuples) slot(r *relation, tid page.TID) (*loggedTuple, uint64) {
 	return &k.logged[(r.id*1021+tid.Block*131+uint32(tid.Offset))%(1<<loggedBits)], key
 }
 
-// remember notes a row, which is a slice of stream.
+// remember notes where in stream the row of a tuple is.
 func (k *knownTuples) remember(stream []byte, r *relation, tid page.TID, row []byte) {
 	slot, key := k.slot(r, tid)
 	*slot = loggedTuple{key, uint32(cap(stream) - cap(row)), uint32(len(row))}
@@ -172,7 +173,5 @@ func (k *knownTuples) find(stream []byte, r *relation, tid page.TID) []byte {
 	if slot, key := k.slot(r, tid); slot.key == key {
 		return stream[slot.at:][:slot.size]
 	}
-	return rowOf(k.images[keyOf(r, 0, tid.Block)].Find(int(tid.Offset) - 1))
+	return page.Row(k.images[keyOf(r, 0, tid.Block)].Find(int(tid.Offset) - 1))
 }
-
-func rowOf(tuple []byte) []byte { return tuple[min(len(tuple), page.HeapHeaderSize):] }

@@ -2,14 +2,15 @@ package walmodel
 
 import (
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
 
 func (e *Encoder) putRecord(r *xlog.Record) {
 	e.transactions.putXid(r.Xid)
-	tx, context := e.transactions.enter(r.Xid)
-	s := e.putShape(context)
+	tx, shapes := e.transactions.enter(r.Xid)
+	s := e.putShape(shapes)
 	if s.extras&xlog.HasOrigin != 0 {
 		e.frame.origins.Put(uint32(r.Origin))
 	}
@@ -28,7 +29,7 @@ func (e *Encoder) putRecord(r *xlog.Record) {
 		s.main.Put(main)
 	}
 	if s.oldRowAt > 0 {
-		e.putTuple(&e.frame.oldMasks, s.owner(), oldTuples, r.Main[s.oldRowAt:])
+		e.putTuple(&e.frame.oldMasks, s.owner(), pagemodel.OldTuples, r.Main[s.oldRowAt:])
 	}
 	for i := range s.blocks {
 		b := &r.Blocks[i]
@@ -45,15 +46,15 @@ func (e *Encoder) putRecord(r *xlog.Record) {
 		*last = offset
 		e.noteTuple(e.buf, s, r, tx, offset)
 	}
-	e.transactions.mirrorXids(main, s, r.Xid)
+	e.transactions.toggleRelativeXids(main, s, r.Xid)
 	e.transactions.leave(r.Xid, s)
 }
 
-// takeRecord appends a record to d.out, and reports whether the decoder is still sound.
+// takeRecord appends a record to d.out, and reports whether the decoder is still valid.
 func (d *Decoder) takeRecord(prev uint64) bool {
 	xid := d.transactions.takeXid()
-	tx, context := d.transactions.enter(xid)
-	s := d.takeShape(context)
+	tx, shapes := d.transactions.enter(xid)
+	s := d.takeShape(shapes)
 	if s == nil {
 		return false
 	}
@@ -76,16 +77,16 @@ func (d *Decoder) takeRecord(prev uint64) bool {
 		r.Main = s.main.Take()
 	}
 	if s.oldRowAt > 0 {
-		oldMasks, oldRow = d.takeTuple(&d.frame.oldMasks, s.owner(), oldTuples)
+		oldMasks, oldRow = d.takeTuple(&d.frame.oldMasks, s.owner(), pagemodel.OldTuples)
 	}
 	start := len(d.out)
 	d.out = append(d.out, make([]byte, s.headersSize)...)
 	for i := range s.blocks {
 		b := &r.Blocks[i]
-		if b.Flags&xlog.BlockHasImage != 0 && d.sound() {
+		if b.Flags&xlog.BlockHasImage != 0 && d.valid() {
 			d.takeImage(&s.blocks[i], b, xid)
 		}
-		if b.Flags&xlog.BlockHasData != 0 && d.sound() {
+		if b.Flags&xlog.BlockHasData != 0 && d.valid() {
 			at := len(d.out)
 			d.takeData(s, &s.blocks[i], oldRow, tx)
 			b.Data = d.out[at:]
@@ -93,8 +94,8 @@ func (d *Decoder) takeRecord(prev uint64) bool {
 	}
 	at := len(d.out)
 	d.out = append(d.out, r.Main...)
-	d.transactions.mirrorXids(d.out[at:], s, xid)
-	if field := s.newOffset(d.out[at:]); field != nil && d.sound() {
+	d.transactions.toggleRelativeXids(d.out[at:], s, xid)
+	if field := s.newOffset(d.out[at:]); field != nil && d.valid() {
 		last := d.lastOffset(s, r)
 		*last += le.Uint16(field)
 		le.PutUint16(field, *last)
@@ -103,7 +104,7 @@ func (d *Decoder) takeRecord(prev uint64) bool {
 	if s.oldRowAt > 0 {
 		d.out = append(page.AppendLoggedHeader(d.out, oldMasks), oldRow...)
 	}
-	if !d.sound() {
+	if !d.valid() {
 		return false
 	}
 	r.Main = d.out[at:]
@@ -183,7 +184,5 @@ func (d *Decoder) takeData(s *shape, b *shapeBlock, oldRow []byte, tx *transacti
 		d.takeIndexTuples(b)
 	case dataIndexEntry:
 		d.takeIndexEntry(b, tx)
-	default:
-		d.failed = true
 	}
 }

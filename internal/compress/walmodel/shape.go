@@ -2,6 +2,7 @@ package walmodel
 
 import (
 	"github.com/pgcinch/pgcinch/internal/compress/column"
+	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
 	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
@@ -20,15 +21,6 @@ const (
 	roleNone role = iota
 	roleInsert
 	roleUpdate
-)
-
-// imageForm is how a block's image is taken apart.
-type imageForm uint8
-
-const (
-	imageOpaque imageForm = iota
-	imageHeap
-	imageIndex
 )
 
 // dataForm is how a block's data is taken apart.
@@ -66,21 +58,30 @@ func unpackHead(packed uint64) head {
 	return head{b[0], b[1], xlog.Extras(b[2]), b[3], role(b[4]), [2]uint8{b[5], b[6]}, b[7]}
 }
 
+// defined reports whether the format gives h a meaning.
+func (h head) defined() bool {
+	const bothMains = xlog.HasShortMain | xlog.HasLongMain
+	return h.role <= roleUpdate && h.extras < bothMains && (h.oldRowAt == 0 || h.blocks > 0)
+}
+
 // blockHead is a block reference without its numbers and lengths.
 type blockHead uint32
 
 const compressedImage blockHead = 1 << 24
 
-func newBlockHead(b *xlog.Block, image imageForm, opened imagelz.Method, data dataForm) blockHead {
-	return blockHead(b.ID) | blockHead(b.Flags)<<8 | blockHead(b.ImageFlags)<<16 | flagIf(b.Compressed, compressedImage) |
-		blockHead(image)<<25 | blockHead(opened)<<27 | blockHead(data)<<29
+func newBlockHead(b *xlog.Block, image pagemodel.Form, opened imagelz.Method, data dataForm) blockHead {
+	h := blockHead(b.ID) | blockHead(b.Flags)<<8 | blockHead(b.ImageFlags)<<16 | blockHead(image)<<25 | blockHead(opened)<<27 | blockHead(data)<<29
+	if b.Compressed {
+		h |= compressedImage
+	}
+	return h
 }
 
 func (h blockHead) block(name xlog.Relation) xlog.Block {
 	return xlog.Block{ID: uint8(h), Flags: uint8(h >> 8), ImageFlags: uint8(h >> 16), Compressed: h&compressedImage != 0, Relation: name}
 }
 
-func (h blockHead) image() imageForm       { return imageForm(h >> 25 & 3) }
+func (h blockHead) image() pagemodel.Form  { return pagemodel.Form(h >> 25 & 3) }
 func (h blockHead) opened() imagelz.Method { return imagelz.Method(h >> 27 & 3) }
 func (h blockHead) data() dataForm         { return dataForm(h >> 29) }
 
@@ -92,10 +93,10 @@ type shape struct {
 	blocks []shapeBlock
 	main   column.Rows
 
-	// What follows a record of this shape: the next record's transaction, and its
-	// shape if it has none; and the next shape of the same transaction.
-	nextXids       column.Ints
-	next, nextInTx successors
+	// What follows a record of this shape.
+	nextXids column.Ints // the next record's xid
+	next     context     // the next record's shape, if that has no xid
+	nextInTx context     // the shape of the same transaction's next record
 
 	record      xlog.Record // the decoder's, with the shape's own fields set
 	headersSize int
@@ -109,8 +110,8 @@ type shapeBlock struct {
 	// Which of these are in use depends on the form of the data.
 	counts, masks column.Ints
 	data, edits   column.Rows
-	index         *indexGroups
-	lastEdit      []byte // the encoder's
+	index         *pagemodel.IndexGroups
+	lastEdit      []byte // the encoder's last script, which is often used again
 }
 
 func (m *model) addShape(h head, blocks []shapeBlock) *shape {
@@ -125,8 +126,8 @@ func (m *model) addShape(h head, blocks []shapeBlock) *shape {
 		blocks:   blocks,
 		main:     m.rows(kindMain, column.Structs, variant, owner),
 		nextXids: m.ints(kindXid, nil),
-		next:     m.newSuccessors(),
-		nextInTx: m.newSuccessors(),
+		next:     m.newContext(),
+		nextInTx: m.newContext(),
 	}
 	for i := range blocks {
 		b := &blocks[i]
@@ -137,7 +138,7 @@ func (m *model) addShape(h head, blocks []shapeBlock) *shape {
 		case dataEditedTuple:
 			b.data = m.rows(kindEditLiterals, column.Structs, 0, b.relation)
 		case dataIndexEntry:
-			b.data = m.rows(kindInsertedKey, column.Fields, 1, b.relation)
+			b.data = m.rows(pagemodel.KindInsertedKey, column.Fields, 1, b.relation)
 		default:
 			b.data = m.rows(kindBlockData, column.Structs, variant, b.relation)
 		}
@@ -151,21 +152,21 @@ func (m *model) hasRoomFor(h head) bool {
 	return len(m.shapes) < maxShapes && h.blocks <= xlog.MaxBlocks && m.shapeBlocks+int(h.blocks) <= maxShapeBlocks
 }
 
-// successors are the first shapes that were met in one context. A shape is coded
-// by its place among them, so that a context's codes are few and small.
-type successors struct {
+// A context holds the first shapes that have followed one situation, such as a
+// record of some shape. A shape is coded by its place among them, so the codes are few and small.
+type context struct {
 	shapes      []*shape
 	places, ids column.Ints
 }
 
-const maxSuccessors = 16
+const maxContextShapes = 16
 
-func (m *model) newSuccessors() successors {
-	return successors{places: m.ints(kindShape, nil), ids: m.ints(kindRareShape, nil)}
+func (m *model) newContext() context {
+	return context{places: m.ints(kindShape, nil), ids: m.ints(kindRareShape, nil)}
 }
 
-func (c *successors) add(s *shape) {
-	if len(c.shapes) < maxSuccessors {
+func (c *context) add(s *shape) {
+	if len(c.shapes) < maxContextShapes {
 		c.shapes = append(c.shapes, s)
 	}
 }
@@ -194,7 +195,7 @@ func (e *Encoder) shapeKey() []byte {
 	return e.key
 }
 
-func (e *Encoder) putShape(c *successors) *shape {
+func (e *Encoder) putShape(c *context) *shape {
 	for i, s := range c.shapes {
 		if e.fits(s) {
 			c.places.Put(uint32(i + 1))
@@ -214,7 +215,7 @@ func (e *Encoder) putShape(c *successors) *shape {
 	return s
 }
 
-func (d *Decoder) takeShape(c *successors) *shape {
+func (d *Decoder) takeShape(c *context) *shape {
 	if place := c.places.Take(); place > uint32(len(c.shapes)) {
 		return nil
 	} else if place > 0 {
@@ -238,11 +239,11 @@ func (e *Encoder) defineShape() *shape {
 	for i := range blocks {
 		name := e.scanner.Record.Blocks[i].Relation
 		r := e.relationByName[name]
-		e.frame.shapeBlocks.Put(uint32(e.blockHeads[i]))
+		e.frame.blockHeads.Put(uint32(e.blockHeads[i]))
 		if r != nil {
-			e.frame.relationIDs.Put(uint32(len(e.relations)) + 1 - r.id)
+			e.frame.relationAges.Put(uint32(len(e.relations)) + 1 - r.id)
 		} else {
-			e.frame.relationIDs.Put(0)
+			e.frame.relationAges.Put(0)
 			for j, part := range name {
 				e.frame.relationNames[j].Put(part)
 			}
@@ -256,15 +257,17 @@ func (e *Encoder) defineShape() *shape {
 
 func (d *Decoder) defineShape() *shape {
 	h := unpackHead(uint64(d.frame.shapeHeads[0].Take()) | uint64(d.frame.shapeHeads[1].Take())<<32)
-	if !d.hasRoomFor(h) || h.oldRowAt > 0 && h.blocks == 0 {
+	if !d.hasRoomFor(h) || !h.defined() {
 		return nil
 	}
 	blocks := make([]shapeBlock, h.blocks)
 	record := xlog.Record{Rmgr: h.rmgr, Info: h.info, Extras: h.extras, Blocks: make([]xlog.Block, h.blocks)}
 	for i := range blocks {
 		b := &blocks[i]
-		b.head = blockHead(d.frame.shapeBlocks.Take())
-		switch age, names := d.frame.relationIDs.Take(), &d.frame.relationNames; {
+		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index || b.head.data() > dataIndexEntry {
+			return nil
+		}
+		switch age, names := d.frame.relationAges.Take(), &d.frame.relationNames; {
 		case age == 0:
 			b.relation = d.addRelation(xlog.Relation{names[0].Take(), names[1].Take(), names[2].Take()})
 		case age <= uint32(len(d.relations)):

@@ -8,11 +8,13 @@ import (
 // transactions follows the recent transactions, whose records interleave. Each
 // one's next record is far easier to predict from its own last than from the log's.
 type transactions struct {
-	recent         [256]transaction
-	latest, newest uint32 // the xid of the last record that had one; the highest near it
-	previous       *shape // of the last record; at first, one that no record has
-	starts         successors
-	farXids        column.Ints
+	recent      [256]transaction
+	latest      uint32 // the xid of the last record that had one
+	newest      uint32 // the highest recent xid
+	previous    *shape // of the last record; at first the placeholder
+	placeholder *shape // has the groups for the first record of a frame
+	starts      context
+	farXids     column.Ints
 }
 
 type transaction struct {
@@ -25,10 +27,11 @@ type transaction struct {
 
 func (t *transactions) reset(m *model) {
 	*t = transactions{
-		previous: &shape{nextXids: m.ints(kindXid, nil), next: m.newSuccessors()},
-		starts:   m.newSuccessors(),
-		farXids:  m.ints(kindDefinition, nil),
+		placeholder: &shape{nextXids: m.ints(kindXid, nil), next: m.newContext()},
+		starts:      m.newContext(),
+		farXids:     m.ints(kindDefinition, nil),
 	}
+	t.previous = t.placeholder
 }
 
 // Codes of a record's xid. From xidNear on they are distances from the one after the newest.
@@ -72,7 +75,7 @@ func (t *transactions) takeXid() uint32 {
 }
 
 // enter returns the transaction of a record, and the context of its shape.
-func (t *transactions) enter(xid uint32) (*transaction, *successors) {
+func (t *transactions) enter(xid uint32) (*transaction, *context) {
 	tx := &t.recent[uint8(xid)]
 	if xid == 0 {
 		return tx, &t.previous.next
@@ -94,9 +97,9 @@ func (t *transactions) leave(xid uint32, s *shape) {
 	}
 }
 
-// mirrorXids turns the transaction ids in a record's main data into small numbers,
+// toggleRelativeXids turns the transaction ids in a record's main data into small numbers,
 // if they are near the record's own. Doing so again turns them back.
-func (t *transactions) mirrorXids(main []byte, s *shape, xid uint32) {
+func (t *transactions) toggleRelativeXids(main []byte, s *shape, xid uint32) {
 	if xid == 0 {
 		xid = t.newest
 	}

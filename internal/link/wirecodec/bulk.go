@@ -42,7 +42,9 @@ func (w *worker) encodeBulk(r run, content []byte, effort effort) []byte {
 
 func (w *worker) appendWAL(dst []byte, level walcodec.Level) []byte {
 	if w.walWriters[level] == nil {
-		w.walWriters[level] = walcodec.NewWriter(nil, walcodec.WithLevel(level), walcodec.WithThreads(1))
+		// These are the kinds that a peer which speaks protocol 1 can read.
+		kinds := walcodec.WithFrameKinds(walcodec.FrameZstd, walcodec.FrameWAL)
+		w.walWriters[level] = walcodec.NewWriter(nil, kinds, walcodec.WithLevel(level), walcodec.WithThreads(1))
 	}
 	writer, out := w.walWriters[level], bytes.NewBuffer(dst)
 	writer.Reset(out)

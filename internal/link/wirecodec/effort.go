@@ -22,7 +22,7 @@ var efforts = [...]struct {
 	zstd    general.ZstdLevel
 	wal     walcodec.Level
 }{
-	light: {column.Effort{Sample: 48, Hurry: true}, general.ZstdFastest, walcodec.Default},
+	light: {column.Effort{Sample: 48, Fast: true}, general.ZstdFastest, walcodec.Default},
 	usual: {column.Effort{Sample: 128}, general.ZstdDefault, walcodec.Default},
 	heavy: {column.Effort{Sample: column.MaxSample, Trials: true}, general.ZstdBetter, walcodec.Max},
 }
