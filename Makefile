@@ -3,6 +3,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golang
 NFPM_VERSION := v2.48.0
 NFPM := $(CURDIR)/bin/nfpm-$(NFPM_VERSION)/nfpm
 
+MODULES := . bench internal/sys/simd/gen
 CONCURRENT := ./walcodec ./journal ./internal/archive ./internal/compress/column ./internal/sys/workers ./internal/sys/durable ./internal/gpfdist \
 	./internal/link ./internal/link/wirecodec ./internal/sys/metrics ./internal/store ./internal/archive/stream ./internal/wal/transcode
 
@@ -10,7 +11,7 @@ export CGO_ENABLED := 0
 # Cached findings name their files by full path, so checkouts cannot share them.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
-.PHONY: build test race lint cross dist distcheck bench deps clean
+.PHONY: build test race tidy lint cross dist distcheck bench deps clean
 
 build:
 	@go build -buildvcs=auto -trimpath -o bin/pgcinch ./cmd/pgcinch
@@ -27,7 +28,12 @@ test: deps
 race:
 	CGO_ENABLED=1 go test -race -short $(CONCURRENT)
 
+# The benchmarks import the product, so a change to its go.mod can change theirs.
+tidy:
+	for module in $(MODULES); do go -C $$module mod tidy || exit; done
+
 lint: $(GOLANGCI_LINT)
+	for module in $(MODULES); do go -C $$module mod tidy -diff || { echo 'Run make tidy.'; exit 1; }; done
 	go vet ./...
 	go -C bench vet ./...
 	go -C internal/sys/simd/gen vet ./...

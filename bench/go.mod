@@ -2,7 +2,11 @@ module github.com/pgcinch/pgcinch/bench
 
 go 1.26.0
 
+// go.work serves the build. `go mod tidy` ignores it, and needs this line.
+replace github.com/pgcinch/pgcinch => ../
+
 require (
+	github.com/pgcinch/pgcinch v0.0.0
 	github.com/cockroachdb/pebble/v2 v2.1.7
 	github.com/prometheus/prometheus v0.312.0
 	github.com/tidwall/wal v1.2.1

@@ -16,7 +16,8 @@ type advice struct {
 // allAdvice joins the tables of the commands' files.
 func allAdvice() []advice {
 	return slices.Concat[[]advice](
-	// One table to a line.
+		// One table to a line.
+		toolAdvice(),
 	)
 }
 

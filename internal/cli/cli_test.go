@@ -48,7 +48,8 @@ func TestHelpNamesEachFlagsValueInCapitals(t *testing.T) {
 func TestSizes(t *testing.T) {
 	for text, want := range map[string]sizeValue{
 		"4096": 4096, "512kB": 512 << 10, "64MB": 64 << 20, "8589934591GB": 1<<63 - 1<<30,
-		"": -1, "MB": -1, "-1": -1, "1.5GB": -1, "1TB": -1, "8589934592GB": -1,
+		"1.5GB": 3 << 29, "1TB": 1 << 40, "64 MiB": 64 << 20, "64m": 64 << 20, "10B": 10,
+		"": -1, "MB": -1, "-1": -1, "1,5GB": -1, "1XB": -1, "8589934592GB": -1,
 	} {
 		got := sizeValue(-1)
 		if err := got.Set(text); got != want || (err != nil) != (want == -1) {

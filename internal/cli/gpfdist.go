@@ -74,6 +74,9 @@ func serveGpfdist(ctx context.Context, config gpfdist.Config, flags *gpfdistFlag
 	}
 	fmt.Println(server.ReadyLine())
 	if err = server.Serve(ctx); errors.Is(err, context.Canceled) {
+		if flags.cleanStop {
+			return nil
+		}
 		return errors.New("gpfdist was stopped by a signal") // the C server's status is 1 too
 	}
 	return err

@@ -18,6 +18,7 @@ type gpfdistFlags struct {
 	settings                                       gpfdist.Config
 	timeout, closeDelay, keep, protocol            int
 	compress, verbose, veryVerbose, terse, version bool
+	cleanStop                                      bool
 	logFile, metrics                               string
 }
 
@@ -59,6 +60,7 @@ func newGpfdistFlags(flags *pflag.FlagSet) *gpfdistFlags {
 	number(&c.MaxConnections, "max-connections", "", gpfdist.DefaultMaxConnections, 1, 1<<20, "refuse more than `N` connections")
 	number(&c.MaxSessions, "max-sessions", "", gpfdist.DefaultMaxSessions, 1, 1<<16, "refuse more than `N` open sessions")
 	addMetricsFlag(flags, &g.metrics)
+	flags.BoolVar(&g.cleanStop, "clean-stop", false, "exit with status 0, not 1, when stopped by SIGTERM or SIGINT")
 	flags.StringVarP(&g.logFile, "log", "l", "", "append the log to this `FILE`, not to standard output")
 	flags.BoolVarP(&g.terse, "terse", "s", false, "log only failures")
 	flags.BoolVarP(&g.verbose, "verbose", "v", false, "log every request")

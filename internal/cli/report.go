@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"text/tabwriter"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 )
 
@@ -36,12 +36,7 @@ func printReport[Report any](report Report, asJSON bool, asText func(io.Writer, 
 }
 
 // grouped writes a count with a comma before each three digits.
-func grouped(n int64) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}
+func grouped(n int64) string { return humanize.Comma(n) }
 
 func ratio(a, b int64) float64 { return float64(a) / float64(max(b, 1)) }
 
@@ -57,11 +52,8 @@ func byteSize(n int64) string {
 	if n < 1000 {
 		return fmt.Sprint(n, " B")
 	}
-	size, units := float64(n)/1000, "kMGTPE"
-	for ; math.Round(10*size) >= 10_000; units = units[1:] {
-		size /= 1000
-	}
-	return fmt.Sprintf("%.1f %cB", size, units[0])
+	size, prefix := humanize.ComputeSI(float64(n))
+	return fmt.Sprintf("%.1f %sB", size, prefix)
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

@@ -3,9 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
@@ -93,18 +96,16 @@ func (s *sizeValue) String() string { return strconv.FormatInt(int64(*s), 10) }
 func (s *sizeValue) Type() string   { return "SIZE" }
 
 func (s *sizeValue) Set(text string) error {
-	shift := 0
-	for i, unit := range []string{"kB", "MB", "GB"} {
-		if number, ok := strings.CutSuffix(text, unit); ok {
-			text, shift = number, 10*(i+1)
-			break
-		}
+	// To humanize, MB is a million, only MiB is 1024 kB, and 1,5 is 15.
+	binary := strings.TrimRight(strings.ToLower(text), "ib")
+	if strings.ContainsAny(binary, "kmgtpe") {
+		binary += "ib"
 	}
-	n, err := strconv.ParseUint(text, 10, 63-shift)
-	if err != nil {
-		return errors.New("give a number of bytes, or a size such as 512kB, 64MB or 1GB")
+	n, err := humanize.ParseBytes(binary)
+	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") {
+		return errors.New("give a number of bytes, or a size such as 512kB, 64MB or 1.5GB")
 	}
-	*s = sizeValue(n << shift)
+	*s = sizeValue(n)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package gpfdist
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -85,9 +86,16 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+// Some of the reasons for which Listen fails.
+var (
+	ErrListen             = errors.New("cannot open the port")
+	ErrCertificatesInRoot = errors.New("the certificates cannot be in /")
+	ErrClientAuthority    = errors.New("cannot check clients")
+)
+
 func loadTLS(dir string, anyClient bool) (*tls.Config, error) {
 	if dir == "/" {
-		return nil, fmt.Errorf("the certificates cannot be in %s; give --ssl another folder", dir)
+		return nil, ErrCertificatesInRoot
 	}
 	certificate, err := sockets.ReadKeyPair(filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key"))
 	if err != nil {
@@ -99,7 +107,7 @@ func loadTLS(dir string, anyClient bool) (*tls.Config, error) {
 	}
 	config.ClientAuth = tls.RequireAndVerifyClientCert
 	if config.ClientCAs, err = sockets.ReadRoots(filepath.Join(dir, "root.crt")); err != nil {
-		return nil, fmt.Errorf("cannot check clients: %w; put their authority's certificate there, or use --ssl_verify_peer off", err)
+		return nil, fmt.Errorf("%w: %w", ErrClientAuthority, err)
 	}
 	return config, nil
 }

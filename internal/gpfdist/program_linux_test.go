@@ -3,6 +3,7 @@ package gpfdist
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -85,6 +86,7 @@ func TestProgram(t *testing.T) {
 	t.Run("flags", p.testFlags)
 	t.Run("refused flags", p.testRefusedFlags)
 	t.Run("full disk", p.testFullDisk)
+	t.Run("clean stop", p.testCleanStop)
 	t.Run("memory after a long row", p.testLongRow)
 	t.Run("500 connections", p.testManyConnections)
 }
@@ -116,6 +118,15 @@ func (p program) testGpload(t *testing.T) {
 	}
 }
 
+func (p program) testCleanStop(t *testing.T) {
+	f := p.start(t, t.TempDir(), "exec pgcinch gpfdist --clean-stop "+anyPort)
+	must(t, f.cmd.Process.Signal(syscall.SIGTERM))
+	must(t, f.cmd.Wait())
+	out, err := p.command(t.TempDir(), "gpfdist --clean-stop -d absent").CombinedOutput()
+	wantError(t, err, "exit status 1")
+	wantError(t, errors.New(string(out)), "give -d another folder")
+}
+
 func (p program) testFlags(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir+"/data/a", "one\n")
@@ -144,10 +155,10 @@ func (p program) testRefusedFlags(t *testing.T) {
 		"-h": "retired", "-q": "retired", "-x": "retired", "stray": "stray", "--nope": "unknown flag", "-p 0": "1 to 65535", "-P 20": "below",
 		"-t 1": "2 to 7200", "-m 100": "32768", "-k 10": "300", "--compress-level 10": "1 to 9, or auto", "--ssl_verify_peer no": "on or off",
 		"-d /": "every file", "-d absent": "no such file", "-d /dev/null": "not a directory", "--ssl .": "server.crt", "-c absent": "absent",
-		"-l absent/log": "cannot open the log", "--metrics nonsense": "cannot serve metrics",
+		"-d a -d b": "more than once", "--ssl /": "give --ssl another folder", "-l absent/log": "cannot open the log", "--metrics nonsense": "cannot serve metrics",
 	} {
 		// The watchdog ends a server that should not have started.
-		out, err := p.command(t.TempDir(), "GPFDIST_WATCHDOG_TIMER=1 gpfdist "+anyPort+" "+flags).CombinedOutput()
+		out, err := p.command(t.TempDir(), "GPFDIST_WATCHDOG_TIMER=1 PGCINCH_PORT=21000 PGCINCH_LAST_PORT=22000 gpfdist -b 127.0.0.1 "+flags).CombinedOutput()
 		if wantError(t, err, "exit status 1"); !strings.Contains(string(out), want) || strings.Contains(string(out), "Serving") {
 			t.Errorf("%s: %s", flags, out)
 		}

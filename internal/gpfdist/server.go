@@ -78,7 +78,7 @@ func Listen(config Config) (*Server, error) {
 			return s, nil
 		}
 		if port >= config.LastPort || !errors.Is(err, syscall.EADDRINUSE) {
-			return nil, fmt.Errorf("%w; choose another port with -p, a range with -P, or another address with -b", err)
+			return nil, fmt.Errorf("%w: %w", ErrListen, err)
 		}
 	}
 }

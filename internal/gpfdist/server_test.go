@@ -75,7 +75,7 @@ func TestTLS(t *testing.T) {
 
 	must(t, os.Remove(keys+"/root.crt"))
 	_, err = Listen(Config{Dir: keys, TLSDir: ".", Bind: "127.0.0.1"})
-	wantError(t, err, keys+"/root.crt", "--ssl_verify_peer off")
+	wantError(t, err, keys+"/root.crt", ErrClientAuthority.Error())
 	got, err = load(start(t, Config{TLSDir: keys, AnyClient: true}, map[string]string{"a": rows}))
 	must(t, err)
 	wantText(t, got, rows)

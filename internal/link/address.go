@@ -54,6 +54,9 @@ func ParseAddress(text, defaultHost string) (Address, error) {
 
 func (a Address) String() string { return a.target }
 
+// ErrListen is in every error of Listen.
+var ErrListen = errors.New("cannot open the address")
+
 // Listen opens the address. It replaces a socket file that nothing listens on.
 func (a Address) Listen() (net.Listener, error) {
 	listener, err := net.Listen(a.network, a.target)
@@ -61,7 +64,7 @@ func (a Address) Listen() (net.Listener, error) {
 		listener, err = net.Listen(a.network, a.target)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; give another address with --listen", err)
+		return nil, fmt.Errorf("%w: %w", ErrListen, err)
 	}
 	return listener, nil
 }

@@ -71,15 +71,21 @@ func newDatabase(u Upstream) (*database, error) {
 	return d, nil
 }
 
+// The reasons for which NewServer refuses its options for verifying the database.
+var (
+	ErrRootCertificates = errors.New("cannot read the root certificates")
+	ErrSystemRoots      = errors.New("the system's root certificates vouch for anybody's name")
+)
+
 func (d *database) verifyCertificates() (err error) {
 	var roots *x509.CertPool // nil stands for the system's
 	if d.RootCertificates != "system" {
 		home, _ := os.UserHomeDir() // without one, the default path is not found
 		if roots, err = sockets.ReadRoots(cmp.Or(d.RootCertificates, filepath.Join(home, ".postgresql/root.crt"))); err != nil {
-			return fmt.Errorf("cannot read the root certificates: %w; name their file, or \"system\", with --upstream-sslrootcert", err)
+			return fmt.Errorf("%w: %w", ErrRootCertificates, err)
 		}
 	} else if d.SSLMode != "verify-full" {
-		return errors.New("the system's root certificates vouch for anybody's name; use them with --upstream-sslmode verify-full")
+		return ErrSystemRoots
 	}
 	d.tls.VerifyConnection = func(state tls.ConnectionState) error {
 		leaf, options := state.PeerCertificates[0], x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/rand"
@@ -16,6 +15,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -58,14 +60,15 @@ func ReadKeys(path string) (*Keys, error) {
 }
 
 func parseKeys(content []byte) (*Keys, error) {
-	switch {
-	case len(content) > maxKeyFile:
+	if len(content) > maxKeyFile {
 		return nil, fmt.Errorf("it has more than %d bytes", maxKeyFile)
-	case bytes.Contains(content, []byte("p\x00g\x00")):
-		return nil, errors.New("it is saved as UTF-16, where UTF-8 is needed")
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(content))
+	if err != nil {
+		return nil, err
 	}
 	keys := new(Keys)
-	for i, line := range strings.Split(strings.TrimPrefix(string(content), "\uFEFF"), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

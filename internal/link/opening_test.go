@@ -111,7 +111,7 @@ func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
 	for content, phrase := range map[string]string{
 		key: "", "\uFEFF" + key + "\r\n": "", "# ours\n\n  " + key + " \n": "",
 		"": "holds no key", "\n" + key[:len(key)-2]: "line 2", "password": "line 1", strings.Repeat("#\n", maxKeyFile): "more than",
-		"\xFF\xFE" + strings.Join(strings.Split(key, ""), "\x00"): "UTF-16",
+		"\xFF\xFE" + strings.Join(strings.Split(key, ""), "\x00") + "\x00": "",
 	} {
 		pgtest.Must(t, os.WriteFile(path, []byte(content), 0o600))
 		keys, err := ReadKeys(path)

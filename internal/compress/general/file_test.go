@@ -104,7 +104,7 @@ func TestAFailedSourceIsNotTheEndOfAFile(t *testing.T) {
 
 func TestFilesThatNeedTooMuchMemoryAreRefused(t *testing.T) {
 	for format, c := range map[FileFormat]struct{ arg, phrase string }{
-		FileXZ:   {"--lzma2=dict=192MiB,mf=hc3", "192 MiB is over the limit"},
+		FileXZ:   {"--lzma2=dict=192MiB,mf=hc3", "over the limit of 128 MiB"},
 		FileZstd: {"--long=28", "window size exceeded"},
 	} {
 		if _, err := readWholeFile(format, throughProgram(t, format, fileContent(200_000), c.arg)); err == nil || !strings.Contains(err.Error(), c.phrase) {

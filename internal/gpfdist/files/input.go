@@ -36,7 +36,7 @@ type Input struct {
 	Plain *PlainFile
 
 	closers []io.Closer
-	holders atomic.Int32 // beyond the first
+	holders atomic.Int32 // calls of Hold that no Close has matched yet
 }
 
 // PlainFile is a regular file that is not compressed.
@@ -216,7 +216,7 @@ func (c counted) Read(buf []byte) (int, error) {
 	return n, cause(err)
 }
 
-// filling makes whole blocks of a decoder's small pieces.
+// filling fills each buffer, where a decoder alone would return small pieces.
 type filling struct{ src io.Reader }
 
 func (f filling) Read(buf []byte) (int, error) { return general.ReadFull(f.src, buf) }

@@ -47,9 +47,12 @@ type Config struct {
 // Tree is the served folder. It is safe for concurrent use.
 type Tree struct {
 	config Config
-	// appending holds a lock for each class of inode numbers.
+	// appending serialises writes to a file. Its inode number chooses the lock.
 	appending [64]sync.Mutex
 }
+
+// ErrCannotServe is in every error of NewTree.
+var ErrCannotServe = errors.New("cannot serve")
 
 // NewTree checks the folder.
 func NewTree(config Config) (*Tree, error) {
@@ -58,17 +61,17 @@ func NewTree(config Config) (*Tree, error) {
 		_, err = os.Stat(dir + "/.")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve %s: %w; give -d a folder", config.Dir, cause(err))
+		return nil, fmt.Errorf("%w %s: %w", ErrCannotServe, config.Dir, cause(err))
 	}
 	if dir == "/" {
-		return nil, errors.New("serving / would expose every file; give -d another folder")
+		return nil, fmt.Errorf("%w /: that would expose every file", ErrCannotServe)
 	}
 	return &Tree{config: config}, nil
 }
 
 func (t *Tree) confined() bool { return t.config.Fixed == "" && !t.config.FollowSymlinks }
 
-// locate returns the served folder, and a path's place in it, free of links.
+// locate resolves symbolic links, and returns the served folder and the path relative to it.
 func (t *Tree) locate(path string) (dir, name string, err error) {
 	if dir, err = filepath.EvalSymlinks(t.config.Dir); err != nil {
 		return "", "", err
@@ -105,8 +108,8 @@ func resolve(path string, links int) (string, error) {
 	return path, nil
 }
 
-// open never blocks on a pipe. os.Root holds even if a link changes after
-// locate, but alone it would refuse absolute links that stay inside.
+// open never blocks on a pipe. It needs both locate and os.Root: os.Root is safe
+// against a link that changes meanwhile, but refuses absolute links even if they stay inside.
 func (t *Tree) open(path string, flags int) (*os.File, error) {
 	flags |= syscall.O_NONBLOCK | syscall.O_NOCTTY
 	if !t.confined() {

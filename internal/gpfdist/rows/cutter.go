@@ -135,7 +135,7 @@ func (c *Cutter) noteLineEnd(rows []byte) {
 // dropPreamble removes the byte-order mark and the header, once buf holds them.
 func (c *Cutter) dropPreamble(buf []byte) ([]byte, error) {
 	if !c.checked {
-		if c.err == nil && len(buf) < sniffSize && !hasPlainLine(buf) {
+		if c.err == nil && mayHoldPartOfMark(buf) {
 			return buf, nil
 		}
 		mark, err := byteOrderMark(buf)

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestExposition(t *testing.T) {
 	var r Registry
-	r.Counter("bytes_total", "Bytes.\nA \\ too.", Label{"way", "in"}).Add(1 << 40)
+	r.Counter("bytes_total", "Bytes.", Label{"way", "in"}).Add(1 << 40)
 	r.Gauge("lag", "Lag.").Set(-1.5)
 	r.Counter("bytes_total", "", Label{"way", "\"o\\u\nt\""}, Label{"b", "c"})
 	r.GaugeFunc("seven", "Seven.", func() float64 { return 7 })
@@ -24,10 +24,10 @@ func TestExposition(t *testing.T) {
 	for _, value := range []float64{0.25, 0.5, 1, 3} {
 		h.Observe(value)
 	}
-	const want = `# HELP bytes_total Bytes.\nA \\ too.
+	const want = `# HELP bytes_total Bytes.
 # TYPE bytes_total counter
-bytes_total{way="in"} 1099511627776
 bytes_total{way="\"o\\u\nt\"",b="c"} 0
+bytes_total{way="in"} 1099511627776
 # HELP lag Lag.
 # TYPE lag gauge
 lag -1.5

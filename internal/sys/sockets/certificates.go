@@ -8,6 +8,9 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ReadRoots reads the certificates of a PEM file.
@@ -33,12 +36,12 @@ func ReadKeyPair(certificatePath, keyPath string) (tls.Certificate, error) {
 	return tls.X509KeyPair(certificate, key)
 }
 
-// readPEM drops byte order marks, after which Go would pass over a block. A bundle
-// that was made by joining files can have several.
+// readPEM decodes a file by its byte-order mark, and drops any later marks, which a
+// bundle of joined files can have: Go would skip the block after one.
 func readPEM(path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
-	if bytes.Contains(text, []byte("B\x00E\x00G\x00I\x00N")) {
-		return nil, fmt.Errorf("%s is saved as UTF-16, where UTF-8 is needed", path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
 	return bytes.ReplaceAll(text, []byte("\uFEFF"), nil), err
 }

@@ -42,20 +42,17 @@ func TestFilesFromWindowsReadLikeCleanOnes(t *testing.T) {
 	if got, err := ReadRoots(save(t, windows(first)+windows(second))); err != nil || !got.Equal(want) {
 		t.Errorf("the roots differ from those of clean files: %v", err)
 	}
-	if pair, err := ReadKeyPair(save(t, windows(first)), save(t, windows(key))); err != nil || pair.Leaf.Subject.CommonName != "first" {
+	utf16 := "\xFF\xFE" + strings.Join(strings.Split(first, ""), "\x00") + "\x00"
+	if pair, err := ReadKeyPair(save(t, utf16), save(t, windows(key))); err != nil || pair.Leaf.Subject.CommonName != "first" {
 		t.Errorf("got %+v, %v", pair.Leaf, err)
 	}
 }
 
 func TestAnUnfitFileIsNamedWithTheCause(t *testing.T) {
-	certificate, key := newPair(t, "first")
-	utf16 := "\xFF\xFE" + strings.Join(strings.Split(certificate, ""), "\x00")
-	for path, cause := range map[string]string{save(t, utf16): "UTF-16", save(t, key): "no certificate", "missing.pem": "no such file"} {
+	_, key := newPair(t, "first")
+	for path, cause := range map[string]string{save(t, key): "no certificate", "missing.pem": "no such file"} {
 		if _, err := ReadRoots(path); err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want %s and %q", err, path, cause)
 		}
-	}
-	if _, err := ReadKeyPair(save(t, utf16), save(t, key)); err == nil || !strings.Contains(err.Error(), "UTF-16") {
-		t.Errorf("got %v, want the encoding named", err)
 	}
 }

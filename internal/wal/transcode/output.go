@@ -14,6 +14,14 @@ import (
 
 const draftPrefix = ".pgcinch-output-"
 
+// The reasons for which a job refuses an input or its output.
+var (
+	ErrOutputExists  = errors.New("exists")
+	ErrBlockDevice   = errors.New("is a block device")
+	ErrOutputNotFile = errors.New("the output cannot be made durable before the input is removed")
+	ErrNoSuffix      = errors.New("its name is not of the form NAME" + stream.Suffix)
+)
+
 // write sends the converted input wherever output leads.
 func (j *Job) write(output string, in input) error {
 	stdout, err := j.Stdout.Stat()
@@ -38,7 +46,7 @@ func (j *Job) write(output string, in input) error {
 	case existing.IsDir():
 		return fmt.Errorf("the output %s is a folder; name a file", output)
 	case existing.Mode().Type() == fs.ModeDevice && !j.Force:
-		return fmt.Errorf("the output %s is a block device; use -f to overwrite it", output)
+		return fmt.Errorf("the output %s %w", output, ErrBlockDevice)
 	}
 	dst, err := os.OpenFile(output, os.O_WRONLY, 0)
 	if err != nil {
@@ -49,7 +57,7 @@ func (j *Job) write(output string, in input) error {
 
 func (j *Job) writeStream(dst *os.File, in input) error {
 	if j.RemoveInput && in.isFile() {
-		return errors.New("--rm needs an output that is a file, so that it can be made durable first")
+		return ErrOutputNotFile
 	}
 	guarded, err := j.Guard(dst)
 	if err != nil {
@@ -63,7 +71,7 @@ func (j *Job) writeFile(output string, in input) error {
 	if !j.Force {
 		ifExists = durable.RefuseIfSeen
 		if _, err := os.Lstat(output); err == nil {
-			return fmt.Errorf("%s exists; use -f to replace it", output)
+			return fmt.Errorf("%s %w", output, ErrOutputExists)
 		}
 	}
 	perm := fs.FileMode(0o666)

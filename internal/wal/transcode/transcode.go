@@ -5,7 +5,6 @@ package transcode
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -89,7 +88,7 @@ func (j *Job) outputName(input string) (string, error) {
 	case j.Direction == Compress:
 		return input + stream.Suffix, nil
 	case !strings.HasSuffix(input, stream.Suffix) || filepath.Base(input) == stream.Suffix:
-		return "", fmt.Errorf("its name is not of the form NAME%s; name the output with -o, or use -c", stream.Suffix)
+		return "", ErrNoSuffix
 	case input == Stdio+stream.Suffix:
 		return "./" + Stdio, nil
 	}
