@@ -22,7 +22,7 @@ type connection struct {
 	net.Conn // socket, or TLS over it
 	socket   *net.TCPConn
 	reader   *bufio.Reader
-	// gone, once set, ends when the client has closed. A goroutine then owns reader.
+	// gone is set by watch, and ends when the client closes. Only watch's goroutine may then use reader.
 	gone context.Context
 }
 
@@ -89,7 +89,7 @@ func (c *connection) sendFromFile(head []byte, file *os.File, offset int64, leng
 		})
 	}
 	if err == nil && length > 0 {
-		// Either sendfile does not know this file system, or this meets the same fault.
+		// sendfile may not support this file system. If it failed for another reason, a plain copy fails too.
 		if _, err = io.CopyN(c.Conn, io.NewSectionReader(file, offset, int64(length)), int64(length)); errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
@@ -123,8 +123,8 @@ func (c *connection) watch() context.Context {
 	return c.gone
 }
 
-// close gives the client some time to close first. With none, it sends no
-// orderly end of TLS either.
+// close gives the client some time to close first. If that time is 0, it also
+// skips TLS's close_notify.
 func (c *connection) close(patience time.Duration) {
 	defer c.socket.Close()
 	if patience == 0 {

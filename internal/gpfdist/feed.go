@@ -16,7 +16,7 @@ import (
 
 const (
 	plainBlockSize = 256 << 10
-	// largeSize is where a block or a body is worth returning to the system.
+	// largeSize is the size from which a block's or a body's memory is worth returning to the system.
 	largeSize = 1 << 20
 )
 
@@ -24,7 +24,7 @@ const (
 type block struct {
 	rows.Block
 	path string
-	// input, if set, is held open, and the rows are to be taken from its Plain.
+	// input, if set, is held open, and the rows are sent straight from its plain file.
 	input *files.Input
 	// frame is Data, compressed with the given effort, once ready has delivered.
 	frame  []byte

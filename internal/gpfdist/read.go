@@ -11,8 +11,8 @@ import (
 	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
-// reading is a session that gives rows. It outlasts its feed, or a late segment
-// would load the files again.
+// reading is the session of a readable table. It is kept after its feed has ended,
+// so that a segment that connects late does not load the files again.
 type reading struct {
 	keep time.Duration
 

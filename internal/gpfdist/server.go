@@ -109,7 +109,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	s.ctx = ctx
 	context.AfterFunc(ctx, func() { _ = s.listener.Close() })
 	s.compressor.start(s.config.Threads)
-	s.work.Go(func() { s.keepHouse(stop) })
+	s.work.Go(func() { s.maintain(stop) })
 
 	for ctx.Err() == nil {
 		if socket, err := s.listener.Accept(); err == nil {
@@ -126,8 +126,8 @@ func (s *Server) Serve(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// keepHouse runs the watchdog, and returns the memory of long rows once the server is quiet.
-func (s *Server) keepHouse(stop context.CancelCauseFunc) {
+// maintain runs the watchdog, and returns the memory of long rows once the server is quiet.
+func (s *Server) maintain(stop context.CancelCauseFunc) {
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
 	var moved uint64
@@ -149,7 +149,7 @@ func (s *Server) keepHouse(stop context.CancelCauseFunc) {
 	}
 }
 
-// serveConnection answers the connection that has brought the open ones to count.
+// serveConnection answers one connection. count is how many are open, this one included.
 func (s *Server) serveConnection(socket net.Conn, count int64) {
 	c := newConnection(socket, s.tls)
 	defer context.AfterFunc(s.ctx, func() { _ = socket.Close() })()

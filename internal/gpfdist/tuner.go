@@ -31,7 +31,7 @@ type tuner struct {
 	now     func() time.Time
 
 	mu sync.Mutex
-	// setting is an effort with a fraction; owed is what rounding has left out.
+	// setting lies between two efforts; owed carries the rounding error to the next block.
 	setting, owed float64
 	pending       int  // blocks submitted, and not yet compressed
 	blocked       bool // the feed is waiting for room in its queue

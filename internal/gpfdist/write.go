@@ -17,7 +17,7 @@ import (
 // regular file. Only sequence numbers are held for that long.
 const keepUnfinished = 24 * time.Hour
 
-// writing is a session that takes rows.
+// writing is the session of a writable table.
 type writing struct {
 	server *Server
 
@@ -51,7 +51,7 @@ func (s *Server) serveWrite(c *connection, r *wire.Request, transform *files.Tra
 
 	zstd := 0
 	if r.Sequence == 1 && r.Zstd && s.config.CompressWrites {
-		// The value is the segment's level. In a later reply it would make it leak a compressor.
+		// The value is the segment's compression level. A segment that gets it a second time leaks a compressor.
 		if zstd = int(s.config.Level); zstd < 1 {
 			zstd = int(DefaultLevel)
 		}
@@ -167,7 +167,7 @@ func (w *writing) isNew(r *wire.Request) (bool, error) {
 	return false, wire.BadRequest("invalid request due to wrong sequence number")
 }
 
-// open makes sure of the output, and counts the request's segment as unfinished.
+// open opens the output if it is closed, and counts the request's segment as unfinished.
 func (w *writing) open(client context.Context, r *wire.Request, transform *files.Transform) (err error) {
 	s := w.server
 	if w.output == nil {
@@ -222,8 +222,8 @@ func (s *Server) encode(body []byte, compressed bool, destination *files.Destina
 	return destination.Encode(body)
 }
 
-// finish deals with a segment's last request. The last of all learns whether the
-// output has closed well.
+// finish deals with a segment's last request. The last segment to finish is
+// told whether the output was closed without error.
 func (w *writing) finish(r *wire.Request) error {
 	awaitsCommand := false
 	err := w.locked(func() error {

@@ -94,9 +94,9 @@ func (a Address) dial(ctx context.Context, source net.IP) (net.Conn, error) {
 	}
 }
 
-// tune sets up a TCP connection between the ends. It works without either option, so errors do not count.
-func tune(conn *net.TCPConn, keepalive time.Duration) {
-	// TCP stops probing once a frame is in flight, so it has to give up before the next is due.
+// setSocketOptions sets up a TCP connection between the ends. It works without either option, so errors do not count.
+func setSocketOptions(conn *net.TCPConn, keepalive time.Duration) {
+	// TCP sends no probes while data is unacknowledged, so they must finish before our next keepalive frame.
 	_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{
 		Enable: keepalive > 0, Idle: max(keepalive/3, 5*time.Second), Interval: max(keepalive/8, 5*time.Second), Count: 4,
 	})

@@ -112,7 +112,7 @@ func (c *Client) secure(client *endpoint, direct bool) error {
 
 // connect hands a startup packet or a cancel request to the server end.
 func (c *Client) connect(s *session, first packet) error {
-	// A cancel request is what frees a connection when all are taken.
+	// A cancel request does not count against the limit: it may be what frees a connection.
 	if first.code() != cancelRequest {
 		if err := c.admit(s); err != nil {
 			return err
@@ -137,7 +137,7 @@ func (c *Client) connect(s *session, first packet) error {
 	if s.settings, err = w.settings(c.Settings); err != nil || first.code() == cancelRequest {
 		return err
 	}
-	if w.Passwordless && c.options.Command == "" { // or else the server end has warned on the same terminal
+	if w.Passwordless && c.options.Command == "" { // through a command, the server end warns on the same terminal
 		c.warnPasswordless()
 	}
 	s.link = link

@@ -62,12 +62,12 @@ const tlsHandshakeRecord = 0x16
 type socket struct {
 	net.Conn
 	pushback
-	// impatient reads take only what has arrived. A deadline in the past would not even look.
-	impatient bool
+	// nonBlocking makes reads return only what has arrived. A deadline in the past would fail without reading.
+	nonBlocking bool
 }
 
 func (s *socket) Read(p []byte) (n int, err error) {
-	if !s.impatient || len(s.unread) > 0 {
+	if !s.nonBlocking || len(s.unread) > 0 {
 		return s.read(p, s.Conn)
 	}
 	raw, err := s.Conn.(syscall.Conn).SyscallConn()
@@ -104,7 +104,7 @@ func (e *endpoint) Write(p []byte) (int, error) { return e.meter.wrote(e.Conn.Wr
 
 // ReadWithin makes an endpoint a wirecodec.Source. Only it returns what was pushed back.
 func (e *endpoint) ReadWithin(p []byte, patience time.Duration) (int, error) {
-	if e.socket.impatient = patience == 0; patience == 0 {
+	if e.socket.nonBlocking = patience == 0; patience == 0 {
 		patience = wirecodec.Forever
 	}
 	if err := e.SetReadDeadline(time.Now().Add(patience)); err != nil {
@@ -147,7 +147,7 @@ type carrier struct {
 func (s *session) newCarrier(stream io.ReadWriteCloser, keepalive time.Duration) *carrier {
 	conn, _ := stream.(net.Conn)
 	if tcp, ok := conn.(*net.TCPConn); ok {
-		tune(tcp, keepalive)
+		setSocketOptions(tcp, keepalive)
 	}
 	return &carrier{Conn: conn, stream: stream, meter: &s.wire, ctx: s.ctx}
 }
@@ -155,7 +155,8 @@ func (s *session) newCarrier(stream io.ReadWriteCloser, keepalive time.Duration)
 func (c *carrier) Read(p []byte) (int, error) { return c.meter.read(c.read(p, c.stream)) }
 func (c *carrier) Close() error               { return c.stream.Close() }
 
-// Write fails once the session is cut off. Its peer may be closed before the link is, which must not pass for a proper end.
+// Write fails once the session is cut off. The peer may be closed first, and the other
+// end must not be told that this was an orderly close.
 func (c *carrier) Write(p []byte) (int, error) {
 	if err := c.ctx.Err(); err != nil {
 		return 0, err

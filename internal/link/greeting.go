@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A greeting is the database's answer to a startup packet, up to its first message that is not about versions.
+// A greeting is the database's answer to a startup packet, up to its first message other than NegotiateProtocolVersion.
 type greeting struct {
 	before []byte // what is passed on unread
 	letter byte   // 0 if no whole message followed

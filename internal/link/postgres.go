@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// This file has the little of PostgreSQL's protocol that the ends speak themselves.
+// This file has the few messages of PostgreSQL's protocol that the ends read or write themselves.
 
 var be = binary.BigEndian
 

@@ -108,13 +108,13 @@ func (s *session) relay() error {
 
 // receive passes what comes from the link on to the peer, and then the end of it.
 func (s *session) receive() error {
-	decoder, out := wirecodec.NewDecoder(s.link, s.settings), &outlet{peer: s.peer, patient: s.side == wirecodec.Server}
+	decoder, out := wirecodec.NewDecoder(s.link, s.settings), &outlet{peer: s.peer, ignoreErrors: s.side == wirecodec.Server}
 	defer s.peer.closeWrite()
 	err := workers.Catch(func() error { return decoder.Decode(out) })
 	switch {
 	case err == nil:
 		return nil
-	case out.err != nil && !out.patient:
+	case out.err != nil && !out.ignoreErrors:
 		return nil // a client may leave at any time
 	case errors.Is(err, wirecodec.ErrMalformed):
 		err = fmt.Errorf("the other end sent a %w; check that only pgcinch talks to this port, and report it if so", err)
@@ -131,16 +131,16 @@ func (s *session) receive() error {
 // outlet writes to a peer that may have gone.
 type outlet struct {
 	peer io.Writer
-	// patient drops what a database no longer reads, so that its last message can still go the other way.
-	patient bool
-	err     error
+	// ignoreErrors discards data that a database no longer reads, so that its last message still reaches the client.
+	ignoreErrors bool
+	err          error
 }
 
 func (o *outlet) Write(p []byte) (int, error) {
 	if o.err == nil {
 		_, o.err = o.peer.Write(p)
 	}
-	if o.err != nil && !o.patient {
+	if o.err != nil && !o.ignoreErrors {
 		return 0, o.err
 	}
 	return len(p), nil

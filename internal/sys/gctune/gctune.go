@@ -36,7 +36,7 @@ func Prepare() {
 // otherwise let double between collections. It does nothing if GOGC is set.
 func Tighten() {
 	if os.Getenv("GOGC") == "" {
-		// A fifth of a small heap would mean a collection for each few connections. Untouched, the ballast costs no memory.
+		// Without ballast, a small heap would be collected every few connections. It is never touched, so it costs no memory.
 		ballast = make([]byte, 16<<20)
 		debug.SetGCPercent(steadyPercent)
 	}

@@ -96,7 +96,7 @@ func (j *Job) writeFile(output string, in input) error {
 	return draft.PublishUnsynced(output, ifExists)
 }
 
-// supersede makes the draft the only copy, which calls for more care than usual.
+// supersede removes the input, once the draft is checked and durable.
 func (j *Job) supersede(in input, draft *durable.Draft, output string, ifExists durable.IfExists) error {
 	if j.Direction == Compress {
 		if err := j.verify(draft.Path(), in); err != nil {
