@@ -24,9 +24,10 @@ test: deps
 	go -C bench test ./...
 	@scripts/install-test-deps --check
 
-# The race detector needs cgo; the product does not.
+# The race detector needs cgo; the product does not. The receiver's tests need a server, which -short leaves out.
 race:
 	CGO_ENABLED=1 go test -race -short $(CONCURRENT)
+	CGO_ENABLED=1 go test -race -count=1 ./internal/wal/receive
 
 # The benchmarks import the product, so a change to its go.mod can change theirs.
 tidy:

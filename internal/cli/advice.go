@@ -18,6 +18,7 @@ func allAdvice() []advice {
 	return slices.Concat[[]advice](
 		// One table to a line.
 		toolAdvice(),
+		receiveAdvice(),
 	)
 }
 

@@ -7,11 +7,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/pg/replication"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal/receive"
+	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
 
 const maxStatusSeconds = 24 * 60 * 60
+
+func receiveAdvice() []advice {
+	return []advice{
+		{replication.ErrNotConnInfo, "--dbname takes a connection string, such as 'host=db1 user=replicator' or postgresql://replicator@db1"},
+		{replication.ErrSlotUnnamed, "give one with --slot"},
+		{replication.ErrSlotExists, "add --if-not-exists to use it"},
+		{receive.ErrGap, "push it from another copy, or else run once with --accept-gap and take a new base backup"},
+		{spool.ErrInUse, "stop it, or give this one its own --spool"},
+	}
+}
 
 func newWALReceive(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
@@ -27,7 +39,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 		Example: "  pgcinch wal receive --archive /wal -d 'host=db1 user=replicator' --slot wal --create-slot --if-not-exists",
 		Args:    arguments(),
 	}
-	config, statusSeconds := receive.Config{Disk: disk, Timeout: receive.DefaultTimeout}, 10
+	config, statusSeconds := receive.Config{Disk: disk, Timeout: replication.DefaultTimeout}, 10
 	set := cmd.Flags()
 	set.BoolP("help", "?", false, "help for receive") // -h is the host
 	set.StringVarP(&config.Server.ConnInfo, "dbname", "d", "", "connect with the string or URL `CONNINFO`")

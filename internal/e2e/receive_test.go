@@ -160,7 +160,8 @@ func TestReceiverFollowsTimelines(t *testing.T) {
 		second.waitForReceiver()
 		receiver.stop()
 		host := func(c cluster) string { return strings.TrimPrefix(strings.Fields(c.ConnInfo())[0], "host=") }
-		receiver = second.receive("--synchronous -h " + host(third) + "," + host(second) + " -d 'user=postgres target_session_attrs=read-write'")
+		receiver = second.shell().start("pgcinch wal receive --synchronous -h " + host(third) + "," + host(second) + " -d 'user=postgres target_session_attrs=read-write'")
+		receiver.waitForLog("msg=streaming")
 		second.Crash()
 		third.Start()
 		receiver.waitForLog("server is in standby mode")
@@ -299,4 +300,24 @@ func TestReceiverRefusesOtherWALForWhatItHolds(t *testing.T) {
 	primary.Start()
 	primary.write(20)
 	w.want(failure, primary.receiveCommand(""), "differs from what the server sends")
+}
+
+func TestReceiverIsNotTakenForASynchronousStandby(t *testing.T) {
+	t.Parallel()
+	primary := startSource(t, 0, "synchronous_standby_names = '*'", "wal_keep_size = 1GB")
+	receiver := primary.receive("--status-interval 1")
+	restored, standby := primary.backup(), cluster{primary.BaseBackup(), t, primary.archive}
+	standby.Configure("restore_command = ''")
+	standby.follow(primary)
+	primary.write(1500)
+	primary.WaitUntil(fmt.Sprintf("SELECT write_lsn >= '%s' FROM pg_stat_replication WHERE application_name = 'pgcinch'", primary.SQL("SELECT pg_current_wal_flush_lsn()")))
+	const want = "pgcinch|f|f\nwalreceiver|t|t"
+	if got := primary.SQL("SELECT application_name, flush_lsn IS NOT NULL, sync_state = 'sync' FROM pg_stat_replication ORDER BY 1"); got != want {
+		t.Errorf("the server has\n%s\nwant\n%s", got, want)
+	}
+	ledger := primary.ledger()
+	standby.Stop()
+	primary.Stop() // which waits for the receiver, with or without a flush position
+	receiver.stop()
+	restored.wantLedger(ledger)
 }

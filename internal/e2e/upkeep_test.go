@@ -41,13 +41,21 @@ func (w workspace) killAtRandom(command string, afterEach func()) {
 	began := time.Now()
 	w.ok(command)
 	span, random := time.Since(began), rand.New(rand.NewPCG(1, 2))
+	killed := 0
 	for range 6 {
 		afterEach()
 		victim := w.start(command)
 		time.Sleep(time.Duration(random.Float64() * float64(span)))
-		victim.end(syscall.SIGKILL)
+		if victim.end(syscall.SIGKILL); endingOf(w.t, victim.cmd, nil) == killedBy(syscall.SIGKILL) {
+			killed++
+		} else {
+			span /= 2 // the machine was busier when it was measured
+		}
 	}
 	afterEach()
+	if killed == 0 {
+		w.t.Errorf("%s always ended before it could be killed", command)
+	}
 }
 
 func TestKilledDrainOfABacklog(t *testing.T) {

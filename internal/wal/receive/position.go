@@ -2,14 +2,19 @@ package receive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/pgcinch/pgcinch/internal/pg/replication"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
+
+// ErrGap means that the server has removed WAL that the archive lacks.
+var ErrGap = errors.New("there is a gap in the WAL")
 
 func errBehind(server, ours uint32) error {
 	return fmt.Errorf("the server is on timeline %d, but WAL of timeline %d has been received; connect to the current primary", server, ours)
@@ -17,20 +22,20 @@ func errBehind(server, ours uint32) error {
 
 // plan returns the segment to start with: where the spool ends, or else the
 // archive, or else what the server keeps for us.
-func (r *receiver) plan(ctx context.Context, c *conn, server identity) (walfile.Name, error) {
+func (r *receiver) plan(ctx context.Context, c *replication.Conn, server replication.Identity) (walfile.Name, error) {
 	spooled, err := r.spool.Segments()
 	if err != nil {
 		return walfile.Name{}, err
 	}
 	for _, name := range slices.Backward(spooled) {
-		if name.Timeline > server.timeline {
-			return name, errBehind(server.timeline, name.Timeline)
+		if name.Timeline > server.Timeline {
+			return name, errBehind(server.Timeline, name.Timeline)
 		}
 		if r.ancestry.Index(name.Timeline) >= 0 {
 			return r.resume(name)
 		}
 	}
-	size := r.cluster.segmentSize
+	size := r.cluster.SegmentSize
 	newest, found, err := r.Archive.Newest(func(name walfile.Name) bool {
 		return r.ancestry.Index(name.Timeline) >= 0 && r.ancestry.Owner(name, size) == name
 	})
@@ -46,7 +51,7 @@ func (r *receiver) resume(last walfile.Name) (walfile.Name, error) {
 	if err != nil {
 		return last, fmt.Errorf("the spool %s: %w; move that segment's folder away, and the server will be asked for it again", r.spool.Dir, err)
 	}
-	if found := (cluster{held.SystemID, held.SegmentSize}); held.Size > 0 && found != r.cluster {
+	if found := (replication.Cluster{SystemID: held.SystemID, SegmentSize: held.SegmentSize}); held.Size > 0 && found != r.cluster {
 		return last, finalError{fmt.Errorf("the spool %s has %s, but the server %s; give each cluster a spool of its own", r.spool.Dir, found, r.cluster)}
 	}
 	if !held.Complete() {
@@ -59,18 +64,29 @@ func (r *receiver) resume(last walfile.Name) (walfile.Name, error) {
 	return last.Next(held.SegmentSize), w.Close()
 }
 
-func (r *receiver) oldestOnServer(ctx context.Context, c *conn, server identity) (walfile.Name, error) {
-	position, err := c.slotPosition(ctx, r.Slot.Name)
-	if position == 0 {
-		position = server.position
+// firstUnfinished returns the oldest segment that must stay in the spool. If a timeline
+// begins inside the next segment, that is the parent's segment, which holds the WAL before that point.
+func (r *receiver) firstUnfinished() walfile.Name {
+	start := r.next.Start(r.cluster.SegmentSize)
+	i := r.ancestry.Index(r.next.Timeline)
+	for r.ancestry[i].Begin > start {
+		i--
 	}
-	return r.ancestry.SegmentAt(position, r.cluster.segmentSize), err
+	return walfile.SegmentAt(r.ancestry[i].Timeline, start, r.cluster.SegmentSize)
+}
+
+func (r *receiver) oldestOnServer(ctx context.Context, c *replication.Conn, server replication.Identity) (walfile.Name, error) {
+	position, err := c.SlotPosition(ctx, r.Slot.Name)
+	if position == 0 {
+		position = server.Position
+	}
+	return r.ancestry.SegmentAt(position, r.cluster.SegmentSize), err
 }
 
 // passRemoved moves on from a segment that the server no longer has, if
 // archive_command has stored it or a later timeline holds its WAL.
-func (r *receiver) passRemoved(ctx context.Context, c *conn, server identity, cause error) error {
-	size := r.cluster.segmentSize
+func (r *receiver) passRemoved(ctx context.Context, c *replication.Conn, server replication.Identity, cause error) error {
+	size := r.cluster.SegmentSize
 	next := r.ancestry.Owner(r.next, size)
 	for {
 		has, err := r.Archive.Has(next)
@@ -86,16 +102,16 @@ func (r *receiver) passRemoved(ctx context.Context, c *conn, server identity, ca
 		r.next = next
 		return nil
 	}
-	gap := fmt.Errorf("there is a gap in the WAL: the archive lacks %s, and the server has removed it (%w)", next.Text, cause)
+	gap := fmt.Errorf("the archive lacks %s, and the server has removed it (%w)", next.Text, cause)
 	if !r.AcceptGap {
-		return finalError{fmt.Errorf("%w; push it from another copy, or else run once with --accept-gap and take a new base backup", gap)}
+		return finalError{fmt.Errorf("%w: %w", ErrGap, gap)}
 	}
 	resumed, err := r.oldestOnServer(ctx, c, server)
 	if err != nil {
 		return err
 	}
 	if resumed.Place <= next.Place { // the slot claims what is gone
-		resumed = r.ancestry.SegmentAt(server.position, size)
+		resumed = r.ancestry.SegmentAt(server.Position, size)
 	}
 	if resumed.Place <= next.Place {
 		return gap

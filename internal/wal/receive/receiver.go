@@ -6,7 +6,8 @@
 //   - A position is reported as flushed only when all WAL before it would survive
 //     a power cut, in the spool or in the archive, and a fetch would serve it.
 //   - A segment leaves the spool only when the archive holds it.
-//   - Streaming never waits for the archive, except to store a timeline's history.
+//   - While the archive is down, streaming goes on for as long as the spool has room.
+//     Only a timeline's history must be stored first.
 package receive
 
 import (
@@ -17,22 +18,26 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/pg/replication"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/sys/metrics"
 	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
 
-// DefaultTimeout is that of PostgreSQL's own receiver.
-const DefaultTimeout = time.Minute
-
 const firstPause, longestPause = 100 * time.Millisecond, 5 * time.Second
+
+func newPauses() backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longestPause}
+}
 
 // Config is what Run works with. Archive, Disk and Log are required.
 type Config struct {
-	Server  Server
-	Slot    Slot
+	Server  replication.Server
+	Slot    replication.Slot
 	Archive *archive.Archive
 	Disk    *durable.Disk
 	Log     *slog.Logger
@@ -60,7 +65,7 @@ type receiver struct {
 	shipper *shipper
 	stats   *stats
 
-	cluster cluster // zero until the first connection
+	cluster replication.Cluster // zero until the first connection
 	// ancestry is that of the server's timeline. The archive holds its history files.
 	ancestry walfile.Ancestry
 	// next is the first segment that is not known to be whole and durable; zero until it is planned.
@@ -71,11 +76,8 @@ type receiver struct {
 // Run receives until ctx ends, EndPos is reached, or a failure comes that waiting
 // would not mend. Before it returns, it archives all finished segments.
 func Run(ctx context.Context, config Config) (err error) {
-	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	if _, err := config.Server.parse(); err != nil {
-		return err
-	}
-	if err := config.Slot.check(); err != nil {
+	config.Timeout = cmp.Or(config.Timeout, replication.DefaultTimeout)
+	if err := cmp.Or(config.Server.Check(), config.Slot.Check()); err != nil {
 		return err
 	}
 	if config.Spool == "" {
@@ -103,8 +105,21 @@ func Run(ctx context.Context, config Config) (err error) {
 	return errors.Join(r.keepStreaming(ctx), r.shipper.finish())
 }
 
+// CreateSlot makes a slot that keeps WAL from now on, and receives nothing.
+func CreateSlot(ctx context.Context, server replication.Server, slot replication.Slot) error {
+	if err := slot.Check(); err != nil {
+		return err
+	}
+	c, err := replication.Connect(ctx, server, replication.Options{})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.CreateSlot(ctx, slot)
+}
+
 func (r *receiver) keepStreaming(ctx context.Context) error {
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pauses := newPauses(); ; {
 		began := time.Now()
 		err := r.session(ctx)
 		switch {
@@ -113,8 +128,9 @@ func (r *receiver) keepStreaming(ctx context.Context) error {
 		case r.NoLoop, ctx.Err() != nil, r.isFinal(err):
 			return err
 		case time.Since(began) > longestPause:
-			pause = firstPause
+			pauses.Reset()
 		}
+		pause := pauses.NextBackOff()
 		r.stats.streaming.set(fmt.Errorf("not streaming: %w", err))
 		r.stats.reconnects.Add(1)
 		r.Log.Warn("not streaming; will try again", "cause", err, "after", pause)
@@ -136,33 +152,36 @@ func (r *receiver) isFinal(err error) bool {
 	if errors.As(err, new(finalError)) || errors.Is(err, archive.ErrConflict) || errors.Is(err, archive.ErrRefused) {
 		return true
 	}
+	if errors.Is(err, errSpoolFull) {
+		return false
+	}
 	// A killed receiver's slot stays in use until the server notices.
-	return !r.streamed && !hasCode(err, objectInUse) && !hasCode(err, cannotConnectNow)
+	return !r.streamed && !replication.HasCode(err, replication.ObjectInUse) && !replication.HasCode(err, replication.CannotConnectNow)
 }
 
 // session streams over one connection, and returns nil when there is no more to do.
 func (r *receiver) session(ctx context.Context) error {
-	c, err := connect(ctx, r.Server, r.Timeout)
+	c, err := replication.Connect(ctx, r.Server, replication.Options{Timeout: r.Timeout})
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	defer c.Close()
 	for announced := uint32(0); ; {
-		server, err := c.identify(ctx)
+		server, err := c.Identify(ctx)
 		if err != nil {
 			return err
 		}
-		server.timeline = max(server.timeline, announced)
+		server.Timeline = max(server.Timeline, announced)
 		if err := r.prepare(ctx, c, server); err != nil {
 			return err
 		}
-		announced, err = r.stream(ctx, c)
+		announced, err = r.streamTimeline(ctx, c)
 		switch {
-		case hasCode(err, undefinedFile):
+		case replication.HasCode(err, replication.UndefinedFile):
 			if err := r.passRemoved(ctx, c, server, err); err != nil {
 				return err
 			}
-		case hasCode(err, notInPrerequisiteState) && r.Slot.Name != "":
+		case replication.HasCode(err, replication.NotInPrerequisiteState) && r.Slot.Name != "":
 			return finalError{fmt.Errorf("%w; if the slot has been invalidated, drop it and create it again", err)}
 		case err != nil, announced == 0:
 			return err
@@ -171,40 +190,41 @@ func (r *receiver) session(ctx context.Context) error {
 }
 
 // prepare checks the server, and makes next a segment of its history.
-func (r *receiver) prepare(ctx context.Context, c *conn, server identity) error {
-	if err := r.admit(server.cluster); err != nil {
+func (r *receiver) prepare(ctx context.Context, c *replication.Conn, server replication.Identity) error {
+	if err := r.admit(server.Cluster); err != nil {
 		return err
 	}
 	if r.Slot.Create {
-		if err := c.createSlot(ctx, r.Slot); err != nil {
+		if err := c.CreateSlot(ctx, r.Slot); err != nil {
 			return err
 		}
 		r.Slot.Create = r.Slot.IfNotExists // which also provides for a failover
 	}
-	if server.timeline < r.next.Timeline {
-		return errBehind(server.timeline, r.next.Timeline)
+	if server.Timeline < r.next.Timeline {
+		return errBehind(server.Timeline, r.next.Timeline)
 	}
-	if err := r.storeHistories(ctx, c, server.timeline); err != nil {
+	if err := r.storeHistories(ctx, c, server.Timeline); err != nil {
 		return err
 	}
 	if r.ancestry.Index(r.next.Timeline) < 0 {
-		r.shipper.hold()
+		r.shipper.pause()
 		next, err := r.plan(ctx, c, server)
 		if err != nil {
 			return err
 		}
 		r.next = next
 	}
-	r.next = r.ancestry.Owner(r.next, r.cluster.segmentSize)
+	r.next = r.ancestry.Owner(r.next, r.cluster.SegmentSize)
+	r.shipper.shipBefore(r.firstUnfinished())
 	return nil
 }
 
-func (r *receiver) admit(found cluster) error {
+func (r *receiver) admit(found replication.Cluster) error {
 	switch r.cluster {
 	case found:
 		return nil
-	case cluster{}:
-		if err := r.Archive.Bind(found.systemID); err != nil {
+	case replication.Cluster{}:
+		if err := r.Archive.Bind(found.SystemID); err != nil {
 			return err
 		}
 		if err := r.Archive.NoteSpool(r.spool.Dir); err != nil {
@@ -218,11 +238,11 @@ func (r *receiver) admit(found cluster) error {
 
 // storeHistories archives the history of a timeline, and the earlier ones
 // that only the server has: a recovery finds the latest timeline by counting up.
-func (r *receiver) storeHistories(ctx context.Context, c *conn, timeline uint32) error {
+func (r *receiver) storeHistories(ctx context.Context, c *replication.Conn, timeline uint32) error {
 	if len(r.ancestry) > 0 && r.ancestry[len(r.ancestry)-1].Timeline == timeline {
 		return nil
 	}
-	text, err := c.history(ctx, timeline)
+	text, err := c.History(ctx, timeline)
 	if err != nil {
 		return err
 	}
@@ -239,8 +259,8 @@ func (r *receiver) storeHistories(ctx context.Context, c *conn, timeline uint32)
 		}
 	}
 	for id := max(first, 2); id <= timeline; id++ {
-		text, err := c.history(ctx, id)
-		if hasCode(err, undefinedFile) {
+		text, err := c.History(ctx, id)
+		if replication.HasCode(err, replication.UndefinedFile) {
 			continue
 		} else if err != nil {
 			return err

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
@@ -24,40 +24,52 @@ type shipper struct {
 	log     *slog.Logger
 	stats   *stats
 
-	// The segments whose names sort before the horizon are the shipper's; nil is none.
-	horizon    atomic.Pointer[string]
-	working    sync.Mutex      // held for each segment
-	kept       map[string]bool // in the spool for good; guarded by working
+	// The segments whose names sort before the horizon are finished; nil means that none is.
+	horizon   atomic.Pointer[string]
+	working   sync.Mutex                // held for each segment
+	busySince atomic.Pointer[time.Time] // with one segment; nil between them
+	kept      sync.Map                  // the names that stay in the spool for good
+
 	wake, stop chan struct{}
+	tried      chan struct{} // signals that a segment has gone, or that a try has failed
 	done       chan error
 }
 
 func startShipper(a *archive.Archive, s *spool.Spool, log *slog.Logger, stats *stats) *shipper {
 	sh := &shipper{
-		archive: a, spool: s, log: log, stats: stats, kept: map[string]bool{},
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan error),
+		archive: a, spool: s, log: log, stats: stats,
+		wake: make(chan struct{}, 1), tried: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan error),
 	}
 	go sh.run()
 	return sh
 }
 
-// shipBefore says that nothing more will be added to the segments before one.
-func (s *shipper) shipBefore(name walfile.Name) {
-	if old := s.horizon.Load(); old != nil && *old == name.Text {
-		return
-	}
-	s.horizon.Store(new(name.Text))
+func signal(c chan<- struct{}) {
 	select {
-	case s.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
 
-// hold takes the whole spool back, until the next shipBefore.
-func (s *shipper) hold() {
+// shipBefore says that nothing more will be added to the segments before one.
+func (s *shipper) shipBefore(name walfile.Name) {
+	if old := s.horizon.Load(); old == nil || *old != name.Text {
+		s.horizon.Store(new(name.Text))
+		signal(s.wake)
+	}
+}
+
+// pause keeps the shipper out of the spool until the next shipBefore.
+func (s *shipper) pause() {
 	s.working.Lock()
 	defer s.working.Unlock()
 	s.horizon.Store(nil)
+}
+
+// isDown reports whether the last try failed, or the present one has taken too long.
+func (s *shipper) isDown(patience time.Duration) bool {
+	since := s.busySince.Load()
+	return s.stats.archiving.get() != nil || since != nil && time.Since(*since) > patience
 }
 
 // finish makes a last try at what is left.
@@ -71,60 +83,102 @@ func (s *shipper) finish() error {
 
 func (s *shipper) run() {
 	var again <-chan time.Time
-	for pause := firstPause; ; {
+	for pauses := newPauses(); ; {
 		select {
 		case <-s.stop:
-			s.done <- s.shipAll()
+			s.done <- s.shipMakingRoom()
 			return
 		case <-s.wake:
 		case <-again:
 		}
-		err := s.shipAll()
+		err := s.shipMakingRoom()
 		if err == nil {
-			again, pause = nil, firstPause
+			again = nil
+			pauses.Reset()
 			continue
 		}
 		s.stats.archiving.set(fmt.Errorf("not archiving: %w", err))
 		s.stats.archiveFailures.Add(1)
+		signal(s.tried)
+		pause := pauses.NextBackOff()
 		s.log.Warn("segments wait in the spool; will try again", "cause", err, "after", pause)
-		again, pause = time.After(pause), min(2*pause, longestPause)
+		again = time.After(pause)
 	}
 }
 
+func isDiskFull(err error) bool { return errors.Is(err, syscall.ENOSPC) }
+
+// shipMakingRoom gets out of a full disk that the spool shares with the archive, where no
+// segment can leave the one because it does not fit into the other. For the time
+// of the try, it moves the oldest segments to another disk.
+func (s *shipper) shipMakingRoom() error {
+	err := s.shipAll()
+	if !isDiskFull(err) {
+		return err
+	}
+	names, moveErr := s.finished()
+	for _, name := range names {
+		if !isDiskFull(err) {
+			break
+		}
+		var moved bool
+		if moved, moveErr = s.moveOut(name); moveErr != nil {
+			break
+		} else if moved {
+			err = s.shipAll()
+		}
+	}
+	return errors.Join(err, moveErr, s.spool.MoveBack())
+}
+
+func (s *shipper) moveOut(name walfile.Name) (moved bool, err error) {
+	s.working.Lock()
+	defer s.working.Unlock()
+	if !s.isFinished(name) {
+		return false, nil
+	}
+	return s.spool.MoveOut(name)
+}
+
 func (s *shipper) shipAll() error {
-	names, err := s.spool.Segments()
+	names, err := s.finished()
 	if err != nil {
 		return err
 	}
 	for i, name := range names {
-		s.stats.waiting.Set(float64(s.countOurs(names[i:])))
+		s.stats.waiting.Set(float64(len(names) - i))
 		if err := s.ship(name); err != nil {
 			return err
 		}
 		s.stats.archiving.set(nil)
+		signal(s.tried)
 	}
 	s.stats.waiting.Set(0)
 	s.stats.archiving.set(nil)
 	return nil
 }
 
-// countOurs takes names in order.
-func (s *shipper) countOurs(names []walfile.Name) int {
+// finished lists the segments that wait to be shipped, oldest first.
+func (s *shipper) finished() ([]walfile.Name, error) {
+	names, err := s.spool.Segments()
+	return slices.DeleteFunc(names, func(name walfile.Name) bool { return !s.isFinished(name) }), err
+}
+
+func (s *shipper) isFinished(name walfile.Name) bool {
 	horizon := s.horizon.Load()
-	if horizon == nil {
-		return 0
-	}
-	count, _ := slices.BinarySearchFunc(names, *horizon, func(name walfile.Name, text string) int { return strings.Compare(name.Text, text) })
-	return count
+	_, kept := s.kept.Load(name.Text)
+	return horizon != nil && name.Text < *horizon && !kept
 }
 
 // ship stores a segment that was left unfinished under a name of its own, padded with zeros.
 func (s *shipper) ship(name walfile.Name) error {
 	s.working.Lock()
 	defer s.working.Unlock()
-	if s.countOurs([]walfile.Name{name}) == 0 || s.kept[name.Text] {
+	if !s.isFinished(name) {
 		return nil
 	}
+	s.busySince.Store(new(time.Now()))
+	defer s.busySince.Store(nil)
 	var content spill.Buffer
 	defer content.Close()
 	held, err := spool.ReadPadded(&content, s.spool.Dir, name)
@@ -138,7 +192,7 @@ func (s *shipper) ship(name walfile.Name) error {
 	case held.Size >= xlog.LongHeaderSize:
 		if err = s.archive.Put(name.AsReceived(), content.Content()); errors.Is(err, archive.ErrConflict) {
 			s.log.Warn("an unfinished segment stays in the spool, because another receiver has archived its own", "file", name.Text)
-			s.kept[name.Text] = true
+			s.kept.Store(name.Text, true)
 			return nil
 		}
 	}

@@ -34,12 +34,12 @@ type sink struct {
 }
 
 func (r *receiver) newSink() *sink {
-	return &sink{receiver: r, begin: r.ancestry[r.ancestry.Index(r.next.Timeline)].Begin, end: r.next.Start(r.cluster.segmentSize)}
+	return &sink{receiver: r, begin: r.ancestry[r.ancestry.Index(r.next.Timeline)].Begin, end: r.next.Start(r.cluster.SegmentSize)}
 }
 
 // openSegment opens the writer first, because that settles where a torn journal ends.
 func (s *sink) openSegment() (err error) {
-	header := spool.Header{SystemID: s.cluster.systemID, SegmentSize: s.cluster.segmentSize, Inherited: int64(max(s.begin, s.end) - s.end)}
+	header := spool.Header{SystemID: s.cluster.SystemID, SegmentSize: s.cluster.SegmentSize, Inherited: int64(max(s.begin, s.end) - s.end)}
 	if s.writer, err = s.spool.Append(s.next, header); err == nil {
 		s.known, err = spool.NewReader(s.spool.Dir, s.next)
 	}
@@ -48,7 +48,7 @@ func (s *sink) openSegment() (err error) {
 }
 
 func (s *sink) add(wal []byte) error {
-	size := s.cluster.segmentSize
+	size := s.cluster.SegmentSize
 	for len(wal) > 0 {
 		room := size - int64(s.end-s.next.Start(size))
 		part := wal[:min(room, int64(len(wal)))]
@@ -107,7 +107,7 @@ func (s *sink) finishSegment() error {
 	if err := writer.Close(); err != nil {
 		return err
 	}
-	s.next = s.next.Next(s.cluster.segmentSize)
+	s.next = s.next.Next(s.cluster.SegmentSize)
 	s.shipper.shipBefore(s.next)
 	return nil
 }

@@ -27,6 +27,9 @@ const (
 	trash    = "removing"
 )
 
+// ErrInUse means that another process has a spool open.
+var ErrInUse = errors.New("another receiver is using the spool")
+
 // Header is what a spool knows of a segment beside its bytes. It is stored as
 // three little-endian 64-bit numbers.
 type Header struct {
@@ -70,7 +73,7 @@ func Open(dir string, disk *durable.Disk) (*Spool, error) {
 	}
 	unlock, err := durable.Lock(filepath.Join(dir, lockFile))
 	if durable.GiveToOwnerOf(dir, filepath.Join(dir, lockFile)); errors.Is(err, durable.ErrLocked) {
-		return nil, fmt.Errorf("another receiver is using the spool %s; stop it, or give this one its own --spool", dir)
+		return nil, fmt.Errorf("%w %s", ErrInUse, dir)
 	} else if err != nil {
 		return nil, err
 	}
@@ -97,7 +100,7 @@ func (s *Spool) Segments() (names []walfile.Name, err error) {
 // Remove drops a segment in one step, so that no crash leaves a part of it.
 func (s *Spool) Remove(name walfile.Name) error {
 	doomed := filepath.Join(s.Dir, trash)
-	if err := os.RemoveAll(doomed); err != nil {
+	if err := removeWithCopies(doomed); err != nil {
 		return err
 	}
 	if err := s.disk.Rename(filepath.Join(s.Dir, name.Text), doomed); err != nil {
@@ -106,7 +109,7 @@ func (s *Spool) Remove(name walfile.Name) error {
 	if err := s.disk.Sync(s.Dir); err != nil {
 		return err
 	}
-	return os.RemoveAll(doomed)
+	return removeWithCopies(doomed)
 }
 
 // Writer adds to one segment.
