@@ -1,30 +1,32 @@
 package archive
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/storage"
 )
-
-// LayoutVersion is the one that layoutContent names.
-const LayoutVersion = 1
 
 // The markers and their content are frozen. There are several because nothing is
 // ever replaced, and the first file pushed may be one with no system identifier.
 const (
-	layoutMarker  = "pgcinch.archive"
-	layoutContent = "pgcinch archive, layout 1\n"
+	LayoutMarker = "pgcinch.archive"
+	layoutLine   = "pgcinch archive, layout %d\n"
+	// upgradeMarker stands in for LayoutMarker while Upgrade replaces that.
+	upgradeMarker = "pgcinch.upgrade"
 
-	clusterMarker = "pgcinch.cluster"
+	ClusterMarker = "pgcinch.cluster"
 	clusterLine   = "system identifier %d\n"
 
 	sealedMarker  = "pgcinch.encrypted"
 	sealedContent = "new files must be encrypted with age\n"
+
+	probedContent = "this store refused to replace a file\n"
 )
 
 func clusterContent(systemID uint64) string {
@@ -32,176 +34,73 @@ func clusterContent(systemID uint64) string {
 	return fmt.Sprintf("%scrc32 %08x\n", line, crc32.ChecksumIEEE([]byte(line)))
 }
 
-// markers says which markers an archive has.
-type markers struct {
-	initialised bool // something has been pushed
-	bound       bool // to owner, by a segment
-	sealed      bool
-	owner       uint64
+// probedMarker is named after the store, so that a copy of the archive in another store is probed anew.
+func (a *Archive) probedMarker() string {
+	return fmt.Sprintf("pgcinch.probed-%016x", xxhash.Sum64String(a.Store.Identity()))
 }
 
-// readMarkers asks for all at once, since each costs a round trip to a remote store.
-func (a *Archive) readMarkers() (m markers, err error) {
-	var layout, cluster string
+// Markers is what an archive says of itself.
+type Markers struct {
+	// Layout is 0 until something has been written, and when the marker is lost.
+	Layout Layout
+	// Bound means that the archive belongs to the cluster with the system identifier Owner.
+	Bound bool
+	Owner uint64
+	// Sealed means that new files must be encrypted.
+	Sealed bool
+}
+
+// Complete reports whether the archive has all markers that one with WAL needs.
+func (m Markers) Complete() bool { return m.Layout != 0 && m.Bound }
+
+// ReadMarkers asks for all at once, since each costs a round trip to a remote store.
+func (a *Archive) ReadMarkers(ctx context.Context) (m Markers, err error) {
 	var requests errgroup.Group
-	read := func(name string, content *string, exists *bool) {
-		requests.Go(func() (err error) {
-			*content, err = store.ReadSmall(a.store, name)
-			if *exists = err == nil; errors.Is(err, store.ErrAbsent) {
-				return nil
-			}
-			return err
-		})
-	}
-	read(layoutMarker, &layout, &m.initialised)
-	read(clusterMarker, &cluster, &m.bound)
-	read(sealedMarker, new(string), &m.sealed)
-	if err := requests.Wait(); err != nil {
-		return m, err
-	}
-	if m.initialised && layout != layoutContent {
-		return m, fmt.Errorf("%s is damaged, or comes from a newer pgcinch; upgrade, or else remove it and push a segment again", a.store.Path(layoutMarker))
-	}
-	if _, err := fmt.Sscanf(cluster, clusterLine, &m.owner); m.bound && (err != nil || cluster != clusterContent(m.owner)) {
-		return m, fmt.Errorf("%s is damaged; remove it and push a segment again", a.store.Path(clusterMarker))
-	}
-	return m, nil
-}
-
-// writeMarker leaves a marker alone that another process wrote first.
-func (a *Archive) writeMarker(name, content string) error {
-	if err := store.Put(a.store, name, content); !errors.Is(err, store.ErrExists) {
+	requests.Go(func() (err error) {
+		m.Layout, err = a.readLayout(ctx)
 		return err
-	}
-	return a.store.Sync(name)
-}
-
-// ErrRefused marks an archive that is not for this cluster, or not for these keys.
-var ErrRefused = errors.New("refused")
-
-// prepareToWrite makes the store an archive if it is not one yet, and keeps
-// plain files out of an encrypted one.
-func (a *Archive) prepareToWrite() (markers, error) {
-	m, err := a.readMarkers()
-	switch {
-	case err != nil:
-		return m, err
-	case m.sealed && !a.config.Keys.Encrypts():
-		return m, fmt.Errorf("%w: the archive %s is encrypted; give its public key with --recipient", ErrRefused, a.store.Path(""))
-	case m.initialised:
-		return m, nil
-	}
-	if err := store.CheckNeverReplaces(a.store); err != nil {
-		return m, err
-	}
-	return m, a.writeMarker(layoutMarker, layoutContent)
-}
-
-// Bind readies the archive for the segments of a cluster. It ties the archive to
-// that cluster, or makes sure that it is tied to it.
-func (a *Archive) Bind(systemID uint64) error {
-	m, err := a.prepareToWrite()
-	if err != nil {
-		return err
-	}
-	if !m.bound {
-		if m, err = a.claim(systemID); err != nil {
+	})
+	requests.Go(func() (err error) {
+		var content string
+		if content, m.Bound, err = a.readMarker(ctx, ClusterMarker); !m.Bound {
 			return err
 		}
-	}
-	if m.owner != systemID {
-		return fmt.Errorf("%w: the WAL comes from the cluster with system identifier %d, but the archive %s belongs to %d; give each cluster an archive of its own (a major upgrade makes a new cluster)",
-			ErrRefused, systemID, a.store.Path(""), m.owner)
-	}
-	return a.markSealed(m)
-}
-
-// markSealed comes after the check of the cluster, so that a stray push from
-// another cannot make the archive refuse its own.
-func (a *Archive) markSealed(m markers) error {
-	if m.sealed || !a.config.Keys.Encrypts() {
+		if _, err := fmt.Sscanf(content, clusterLine, &m.Owner); err != nil || content != clusterContent(m.Owner) {
+			return fmt.Errorf("%s is damaged; remove it and push a segment again", a.Store.Path(ClusterMarker))
+		}
 		return nil
-	}
-	return a.writeMarker(sealedMarker, sealedContent)
-}
-
-// claim writes the cluster marker and returns the owner, who may be another: the
-// winner of a race, or the cluster whose segments were there before the marker.
-func (a *Archive) claim(systemID uint64) (markers, error) {
-	if owner, found, err := a.ownerOfContent(); err != nil {
-		return markers{}, err
-	} else if found {
-		systemID = owner
-	}
-	if err := a.writeMarker(clusterMarker, clusterContent(systemID)); err != nil {
-		return markers{}, err
-	}
-	m, err := a.readMarkers()
-	if err == nil && !m.bound {
-		err = fmt.Errorf("%s was written, but cannot be read back", a.store.Path(clusterMarker))
-	}
+	})
+	requests.Go(func() (err error) {
+		_, m.Sealed, err = a.readMarker(ctx, sealedMarker)
+		return err
+	})
+	err = requests.Wait()
 	return m, err
 }
 
-// ownerOfContent returns the system identifier of the first segment that it can read.
-func (a *Archive) ownerOfContent() (systemID uint64, found bool, err error) {
-	for e, err := range a.entries() {
-		if err != nil {
-			return 0, false, err
-		}
-		if !e.name.HoldsWAL() {
-			continue
-		}
-		if head, err := a.restoreEntry(io.Discard, e, markers{}); err == nil {
-			return head.SystemID, true, nil
-		} else if !errors.Is(err, errUnusable) && !errors.Is(err, store.ErrAbsent) {
-			return 0, false, err
-		}
+func (a *Archive) readMarker(ctx context.Context, name string) (content string, exists bool, err error) {
+	switch content, err = storage.ReadSmall(ctx, a.Store, name); {
+	case errors.Is(err, storage.ErrNotFound):
+		return "", false, nil
+	case errors.Is(err, storage.ErrCold):
+		return "", false, fmt.Errorf("%w; remove it, and the next push makes it anew", err)
 	}
-	return 0, false, nil
+	return content, err == nil, err
 }
 
-// requireArchive fails unless the store is an archive in good order: one of
-// ours with its markers, or one that another tool has filled with segments.
-func (a *Archive) requireArchive() (markers, error) {
-	m, err := a.readMarkers()
-	if err != nil || m.initialised && m.bound {
-		return m, err
+// WriteMarker stores a small object durably. It leaves one alone that another process wrote first.
+func (a *Archive) WriteMarker(ctx context.Context, name, content string) error {
+	if err := storage.Put(ctx, a.Store, name, content); !errors.Is(err, storage.ErrExists) {
+		return err
 	}
-	foreign := false
-	for e, err := range a.entries() {
-		if err != nil {
-			return m, err
-		}
-		if err := a.checkMarked(e, m); err != nil {
-			// The first push may have come in the meantime.
-			if now, _ := a.readMarkers(); now.initialised && now.bound {
-				return now, nil
-			}
-			return m, err
-		}
-		foreign = foreign || e.name.HoldsWAL()
-	}
-	if !m.initialised && !foreign {
-		return m, a.notAnArchive()
-	}
-	return m, nil
+	return a.Store.Sync(ctx, name)
 }
 
-// checkMarked fails if an entry shows that a marker has been lost.
-func (a *Archive) checkMarked(e entry, m markers) error {
-	switch {
-	case e.codec != Cinch:
-		return nil
-	case !m.initialised:
-		return a.notAnArchive()
-	case !m.bound && e.name.HoldsWAL():
-		return fmt.Errorf("%s is missing, although the archive holds segments; push one of them again to make it anew", a.store.Path(clusterMarker))
-	}
-	return nil
-}
-
-func (a *Archive) notAnArchive() error {
+// NotAnArchive is the error for a store that has no layout marker.
+func (a *Archive) NotAnArchive() error {
 	return fmt.Errorf("%s is not an archive, for it has no %s; check the path, and that it is mounted (the first push makes that file, and any push makes it anew)",
-		a.store.Path(""), layoutMarker)
+		a.Store.Path(""), LayoutMarker)
 }
+
+// Unseal lets files that are not encrypted into the archive again.
+func (a *Archive) Unseal(ctx context.Context) error { return a.Store.Remove(ctx, sealedMarker) }

@@ -15,10 +15,10 @@ type advice struct {
 
 // allAdvice joins the tables of the commands' files.
 func allAdvice() []advice {
-	return slices.Concat[[]advice](
-		// One table to a line.
+	return slices.Concat(
 		toolAdvice(),
 		receiveAdvice(),
+		archiveAdvice(),
 	)
 }
 

@@ -46,12 +46,12 @@ or not. It only reads, needs no connection, and uses one core.`,
 		case *page != "" && mayHoldWAL(*page, paths):
 			return usageError(cmd, fmt.Errorf("--html would overwrite %s; give it the name of the page to write", *page))
 		}
-		progress.log = flags.config.Log
-		config := analyze.Config{SampleBytes: int64(sampleMiB) << 20, Price: *price, S3: flags.config.S3, Progress: progress.update}
+		progress.log = flags.core.Log
+		config := analyze.Config{SampleBytes: int64(sampleMiB) << 20, Price: *price, Storage: *flags.storage, Progress: progress.update}
 		if config.Keys, err = seal.Load(nil, nil, flags.identityFiles); err != nil {
 			return err
 		}
-		report, err := analyze.Run(paths, config)
+		report, err := analyze.Run(cmd.Context(), paths, config)
 		if progress.end(); err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/cli/demo"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
@@ -19,8 +18,8 @@ func newDemo(disk *durable.Disk) *cobra.Command {
 		Args:    arguments(),
 	}
 	asJSON := addJSONFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		report, err := demo.Run(archive.Config{Disk: disk, Log: newArchiveLogger()})
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		report, err := demo.Run(cmd.Context(), disk, newArchiveLogger())
 		if err != nil {
 			return err
 		}

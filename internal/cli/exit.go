@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
 const (
@@ -61,7 +61,7 @@ func finish(err error, failure int) int {
 	if !errors.Is(err, errReported) {
 		printError(err)
 	}
-	if errors.Is(err, archive.ErrAbsent) {
+	if errors.Is(err, wal.ErrAbsent) {
 		return statusAbsent
 	}
 	return failure

@@ -110,7 +110,7 @@ func newFileProgress(cmd *cobra.Command) *fileProgress {
 // follow makes the run parallel, and has it report to p.
 func (p *fileProgress) follow(flags *archiveFlags) {
 	flags.addParallel()
-	p.log, flags.config.Progress = flags.config.Log, p.update
+	p.log, flags.config.Progress = flags.core.Log, p.update
 }
 
 func (p *fileProgress) update(done, total int64) {

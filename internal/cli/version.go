@@ -30,7 +30,7 @@ type versionReport struct {
 func buildVersion() versionReport {
 	report := versionReport{
 		Version: "(devel)", Commit: "unknown", Go: runtime.Version(),
-		WALFile: walcodec.FormatVersion, Archive: archive.LayoutVersion, Journal: journal.FormatVersion, Link: link.Version,
+		WALFile: walcodec.FormatVersion, Archive: int(archive.NewestLayout), Journal: journal.FormatVersion, Link: link.Version,
 	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {

@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/sys/gctune"
+	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
 func newWAL(disk *durable.Disk) *cobra.Command {
@@ -29,11 +32,11 @@ so that their own pushes return at once.`,
 		Example: "  archive_command = 'pgcinch wal push --archive /wal %p'",
 		Args:    arguments("PATH"),
 	}
-	flags := onArchive(cmd, disk, func(a *archive.Archive, args []string) error { return a.Push(args[0]) })
+	flags := onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, args []string) error { return a.Push(ctx, args[0]) })
 	flags.addWriting(archive.Cinch)
 	flags.addParallel()
 	flags.addCache()
-	flags.config.BeforeCoding = gctune.Prepare
+	flags.core.BeforeCoding = gctune.Prepare
 	return cmd
 }
 
@@ -45,7 +48,8 @@ func newFetch(disk *durable.Disk) *cobra.Command {
 
 Status 0 means that DEST is whole and checked. Status 1 means that the archive
 surely lacks NAME. Failures have status 200, which makes PostgreSQL abort
-recovery instead of ending it early.
+recovery instead of ending it early. A gap in the archive is a failure, and so
+is the archive of another cluster than the data directory's.
 
 When segments are fetched in order, a process in the background gets the next
 ones ready. It ends as soon as it has them.`,
@@ -54,19 +58,20 @@ ones ready. It ends as soon as it has them.`,
 	}
 	isPrefetcher := cmd.Flags().Bool(prefetcherFlag, false, "")
 	cmd.Flags().Lookup(prefetcherFlag).Hidden = true
-	flags := onArchive(cmd, disk, func(a *archive.Archive, args []string) error {
+	options := wal.FetchOptions{Prefetch: wal.AutoPrefetch, Detach: startPrefetcher}
+	flags := onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, args []string) error {
 		if *isPrefetcher {
-			return a.Prefetch(args[1], inheritedLock())
+			return a.Prefetch(ctx, args[1], inheritedLock())
 		}
-		return a.Fetch(args[0], args[1])
+		return a.Fetch(ctx, args[0], args[1], options)
 	})
 	flags.addParallel()
 	flags.addCache()
-	flags.config.BeforeCoding = gctune.Prepare
-	flags.config.Prefetch, flags.config.Detach = archive.AutoPrefetch, startPrefetcher
-	cmd.Flags().Var(countValue{&flags.config.Prefetch, 0, archive.MaxPrefetch}, "prefetch",
+	flags.core.BeforeCoding = gctune.Prepare
+	cmd.Flags().Var(countValue{&options.Prefetch, 0, wal.MaxPrefetch}, "prefetch",
 		"keep the next `N` segments ready; 16 unless set")
-	cmd.Flags().StringVar(&flags.config.Spool, "spool", "",
+	cmd.Flags().StringVar(&options.Spool, "spool", "",
 		"serve the open segment from the receiver's spool in `DIR`, or none; unless set, from where the receiver keeps it")
+	cmd.Flags().BoolVar(&options.StopAtGap, "stop-at-gap", false, "let a recovery end at a missing file, and lose the commits after it")
 	return cmd
 }

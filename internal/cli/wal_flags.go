@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 
@@ -10,8 +12,9 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
-	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 
@@ -19,46 +22,46 @@ import (
 type archiveFlags struct {
 	set      *pflag.FlagSet
 	location string
-	config   archive.Config
+	storage  *location.Options
+	core     archive.Config
+	config   wal.Config
 	codec    *codecFlags
 
 	recipients, recipientFiles, identityFiles []string
 }
 
 // onArchive gives cmd the flags that every archive needs, and makes run its action.
-func onArchive(cmd *cobra.Command, disk *durable.Disk, run func(*archive.Archive, []string) error) *archiveFlags {
+func onArchive(cmd *cobra.Command, disk *durable.Disk, run func(context.Context, *wal.Archive, []string) error) *archiveFlags {
 	set := cmd.Flags()
-	f := &archiveFlags{set: set, config: archive.Config{Disk: disk, Log: newArchiveLogger()}, codec: newCodecFlags(set)}
-	set.StringVar(&f.location, "archive", "", "the archive's `URL`: a folder's path, file:///path or s3://bucket/prefix")
+	f := &archiveFlags{set: set, storage: addStorageFlags(set), core: archive.Config{Log: newArchiveLogger()}, config: wal.Config{Disk: disk}, codec: newCodecFlags(set)}
+	f.storage.Disk, f.storage.Log = disk, f.core.Log
+	set.StringVar(&f.location, "archive", "", "the archive's `URL`: a folder's path, or file://, s3://, gs://, azure:// or sftp://")
 	set.StringArrayVarP(&f.identityFiles, "identity", "i", nil, "decrypt with the age private keys in `FILE`; may be repeated")
-
-	s3 := &f.config.S3
-	s3.Timeout, s3.RetryFor = store.DefaultS3Timeout, store.DefaultS3RetryFor
-	set.StringVar(&s3.Endpoint, "s3-endpoint", "", "the `URL` of an S3 server other than Amazon's")
-	set.StringVar(&s3.Region, "s3-region", "", "the bucket's `REGION`")
-	set.BoolVar(&s3.PathStyle, "s3-path-style", false, "name the bucket in the path, not in the host")
-	set.Var((*spanValue)(&s3.Timeout), "s3-timeout", "drop a connection that is silent for this long")
-	set.Var((*spanValue)(&s3.RetryFor), "s3-retry-for", "repeat a failed request for this long")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if f.location == "" {
 			return usageError(cmd, errors.New("name the archive with --archive or PGCINCH_ARCHIVE"))
 		}
-		a, err := f.open()
+		core, err := f.open(cmd.Context())
 		if err != nil {
 			return err
 		}
-		return run(a, args)
+		defer core.Store.Close()
+		return run(cmd.Context(), wal.New(core, f.config), args)
 	}
 	return f
 }
 
-func (f *archiveFlags) open() (_ *archive.Archive, err error) {
-	f.config.Level, f.config.Threads = walcodec.Level(f.codec.level), f.codec.threads
-	if f.config.Keys, err = seal.Load(f.recipients, f.recipientFiles, f.identityFiles); err != nil {
+func (f *archiveFlags) open(ctx context.Context) (_ *archive.Archive, err error) {
+	f.core.Level, f.core.Threads = walcodec.Level(f.codec.level), f.codec.threads
+	if f.core.Keys, err = seal.Load(f.recipients, f.recipientFiles, f.identityFiles); err != nil {
 		return nil, err
 	}
-	return archive.Open(f.location, f.config)
+	store, err := location.Open(ctx, f.location, *f.storage)
+	if err != nil {
+		return nil, fmt.Errorf("archive: %w", err)
+	}
+	return archive.New(store, f.core), nil
 }
 
 func (f *archiveFlags) addWriting(byDefault archive.Codec) {
@@ -70,8 +73,8 @@ func (f *archiveFlags) addWriting(byDefault archive.Codec) {
 }
 
 func (f *archiveFlags) addParallel() {
-	f.config.Parallel = archive.DefaultParallel
-	f.set.VarP(countValue{&f.config.Parallel, 1, archive.MaxParallel}, "parallel", "j", "work on `N` files at once")
+	f.core.Parallel = archive.DefaultParallel
+	f.set.VarP(countValue{&f.core.Parallel, 1, archive.MaxParallel}, "parallel", "j", "work on `N` files at once")
 }
 
 func (f *archiveFlags) addCache() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -10,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
 func newWALList(disk *durable.Disk) *cobra.Command {
@@ -26,8 +27,8 @@ private key. A timeline with more than one range has a gap.`,
 		Args:    arguments(),
 	}
 	asJSON := addJSONFlag(cmd)
-	onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
-		inventory, err := a.List()
+	onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
+		inventory, err := a.List(ctx)
 		if err != nil {
 			return err
 		}
@@ -36,10 +37,13 @@ private key. A timeline with more than one range has a gap.`,
 	return cmd
 }
 
-func printInventory(w io.Writer, all *archive.Inventory) {
+func printInventory(w io.Writer, all *wal.Inventory) {
 	fmt.Fprintf(w, "Archive\t%s\n", all.Archive)
 	if all.SystemID != 0 {
 		fmt.Fprintf(w, "System identifier\t%d\n", all.SystemID)
+	}
+	if all.Layout != 0 {
+		fmt.Fprintf(w, "Layout\t%d\n", all.Layout)
 	}
 	var forms []string
 	for _, form := range slices.Sorted(maps.Keys(all.Codecs)) {
@@ -61,7 +65,7 @@ func printInventory(w io.Writer, all *archive.Inventory) {
 	for _, t := range all.Timelines {
 		ranges := t.Ranges
 		if len(ranges) == 0 {
-			ranges = []archive.Range{{First: "-", Last: "-"}}
+			ranges = []wal.Range{{First: "-", Last: "-"}}
 		}
 		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%d\t%s\n", t.Timeline, ranges[0].First, ranges[0].Last, grouped(ranges[0].Segments), t.Backups, timeSpan(t.Totals))
 		for _, r := range ranges[1:] {
@@ -70,7 +74,7 @@ func printInventory(w io.Writer, all *archive.Inventory) {
 	}
 }
 
-func timeSpan(t archive.Totals) string {
+func timeSpan(t wal.Totals) string {
 	if t.Oldest.IsZero() {
 		return "-"
 	}

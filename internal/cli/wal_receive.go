@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"runtime"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/replication"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal"
 	"github.com/pgcinch/pgcinch/internal/wal/receive"
 	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
@@ -59,12 +61,12 @@ With --create-slot and no archive, it creates the slot and exits.`,
 	set.StringVar(&config.Spool, "spool", "", "keep the open segment in `DIR`; unless set, inside the archive's folder")
 	addMetricsFlag(set, &config.Metrics)
 
-	flags := onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
+	flags := onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
 		config.Archive, config.StatusInterval = a, time.Duration(statusSeconds)*time.Second
-		return receive.Run(untilStopped(cmd.Context()), config)
+		return receive.Run(untilStopped(ctx), config)
 	})
 	flags.addWriting(archive.Cinch)
-	config.Log = flags.config.Log
+	config.Log = flags.core.Log
 	// The other cores stay free for the stream, which commits may be waiting for.
 	flags.codec.threads = max(1, runtime.GOMAXPROCS(0)/2)
 	set.Lookup("threads").Usage = "compress with at most `N` cores, 0 for all; half of them unless set"

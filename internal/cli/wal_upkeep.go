@@ -1,31 +1,32 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
 func newWALVerify(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify --archive URL",
 		Short: "Decode every file of an archive, and look for gaps",
-		Long: `Decode every file of an archive, and look for gaps along the timelines' histories.
+		Long: `Decode every file of an archive, and look for what a recovery would need and not find.
 
-Each damaged or missing file is named, and makes the status 1.`,
+Each damaged or missing file is named, and makes the status 1. So does a base
+backup whose WAL is missing, and a stray timeline that a recovery would follow.`,
 		Example: "  pgcinch wal verify --archive /wal\n  pgcinch wal verify --archive s3://backups/wal --identity wal.key",
 		Args:    arguments(),
 	}
 	asJSON, progress := addJSONFlag(cmd), newFileProgress(cmd)
-	progress.follow(onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
-		outcome, err := a.Verify()
+	progress.follow(onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
+		outcome, err := a.Verify(ctx)
 		progress.end()
 		return reportOutcome(outcome, err, *asJSON, "verified")
 	}))
@@ -46,11 +47,11 @@ go on meanwhile, and a run that was killed can simply be repeated.`,
 	asJSON, progress := addJSONFlag(cmd), newFileProgress(cmd)
 	decrypt := cmd.Flags().Bool("decrypt", false, "take the encryption off")
 	var flags *archiveFlags
-	flags = onArchive(cmd, disk, func(a *archive.Archive, _ []string) error {
+	flags = onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
 		if flags.config.Codec == "" {
 			return usageError(cmd, errors.New("name the codec with --codec"))
 		}
-		outcome, err := a.Convert(*decrypt)
+		outcome, err := a.Convert(ctx, *decrypt)
 		progress.end()
 		return reportOutcome(outcome, err, *asJSON, "converted")
 	})
@@ -59,13 +60,16 @@ go on meanwhile, and a run that was killed can simply be repeated.`,
 	return cmd
 }
 
-func reportOutcome(outcome *archive.Outcome, err error, asJSON bool, done string) error {
+func reportOutcome(outcome *wal.Outcome, err error, asJSON bool, done string) error {
 	if err != nil {
 		return err
 	}
-	err = printReport(outcome, asJSON, func(w io.Writer, outcome *archive.Outcome) {
+	err = printReport(outcome, asJSON, func(w io.Writer, outcome *wal.Outcome) {
 		for _, problem := range outcome.Problems {
 			fmt.Fprintln(w, problem.File, problem.Cause)
+		}
+		for _, warning := range outcome.Warnings {
+			fmt.Fprintln(os.Stderr, "pgcinch: warning:", warning)
 		}
 		fmt.Fprintln(w, countOf(outcome.Files, "file"), done)
 	})
@@ -73,57 +77,4 @@ func reportOutcome(outcome *archive.Outcome, err error, asJSON bool, done string
 		return errors.New("found " + countOf(int64(len(outcome.Problems)), "problem"))
 	}
 	return err
-}
-
-func newWALPrune(disk *durable.Disk) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "prune --archive URL [OLDEST_KEPT]",
-		Short: "Remove old WAL from an archive (archive_cleanup_command)",
-		Long: `Remove the segments before OLDEST_KEPT, on every timeline. History files stay.
-
-OLDEST_KEPT is the name of a segment, or of a base backup's .backup file.
---older-than keeps what a recovery to any later time needs. Given both, prune
-keeps what either would.`,
-		Example: `  pgcinch wal prune --archive /wal --older-than 14d --dry-run
-  archive_cleanup_command = 'pgcinch wal prune --archive /wal %r'`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return arguments("OLDEST_KEPT")(cmd, args)
-		},
-	}
-	var keep archive.Retention
-	var age time.Duration
-	asJSON, progress := addJSONFlag(cmd), newFileProgress(cmd)
-	cmd.Flags().Var((*spanValue)(&age), "older-than", "remove only what was stored longer ago than this, such as 14d")
-	cmd.Flags().BoolVarP(&keep.DryRun, "dry-run", "n", false, "name the files, and remove nothing")
-	cmd.Flags().BoolVarP(&keep.CleanBackupHistory, "clean-backup-history", "b", false, "remove old .backup files too")
-	progress.follow(onArchive(cmd, disk, func(a *archive.Archive, args []string) error {
-		if len(args) > 0 {
-			keep.OldestKept = &args[0]
-		}
-		if age > 0 {
-			keep.Since = time.Now().Add(-age)
-		}
-		if keep.DryRun && !*asJSON {
-			progress.quiet = true
-			keep.Each = func(object string) { fmt.Fprintln(os.Stdout, object) }
-		}
-		pruned, err := a.Prune(keep)
-		if progress.end(); err != nil {
-			return err
-		}
-		return printReport(pruned, *asJSON, printPruned)
-	}))
-	return cmd
-}
-
-// printPruned leaves standard output to the names of a dry run.
-func printPruned(w io.Writer, pruned *archive.Pruned) {
-	if pruned.DryRun {
-		fmt.Fprintln(os.Stderr, countOf(pruned.Files, "file"), "would be removed")
-	} else {
-		fmt.Fprintln(w, countOf(pruned.Files, "file"), "removed")
-	}
 }

@@ -16,7 +16,7 @@ func TestAnalyzeReadsAnArchive(t *testing.T) {
 	var r analyze.Report
 	pgtest.Must(t, json.Unmarshal([]byte(out), &r))
 	for _, form := range r.Archive {
-		if form.Name == "pgcinch default" && form.Bytes == int64(len(pgtest.ReadFile(t, w.path("a/"+sampleName+".cinch")))) {
+		if form.Name == "pgcinch default" && form.Bytes == int64(len(pgtest.ReadFile(t, w.path("a/"+storedAs(sampleName))))) {
 			return
 		}
 	}

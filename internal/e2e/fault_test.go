@@ -98,7 +98,7 @@ func TestKilledPushLeavesNoPartialFileAndCanBeRepeated(t *testing.T) {
 	w := newWorkspace(t)
 	w.ok("mkdir archive out")
 	w.killAtEachStep(push, func() {
-		w.ok("if [ -e archive/$SEG.cinch ]; then pgcinch" + fetch + "; cmp $SEG out/dest; rm out/dest; fi")
+		w.ok("if [ -e archive/$STORED ]; then pgcinch" + fetch + "; cmp $SEG out/dest; rm out/dest; fi")
 		w.ok("pgcinch" + push + "; pgcinch" + fetch + "; cmp $SEG out/dest; rm -r archive out; mkdir archive out")
 	})
 }
@@ -111,7 +111,7 @@ func TestKilledFetchLeavesNoPartialDestination(t *testing.T) {
 
 func TestSignalsLeaveNoOutput(t *testing.T) {
 	w := withArchive(t)
-	for _, args := range []string{fetch, " compress -o out/dest $SEG", " decompress -o out/dest archive/$SEG.cinch"} {
+	for _, args := range []string{fetch, " compress -o out/dest $SEG", " decompress -o out/dest archive/$STORED"} {
 		for kind, want := range map[string]ending{
 			"TERM": killedBy(syscall.SIGTERM), "INT": killedBy(syscall.SIGINT), "HUP": killedBy(syscall.SIGHUP), "QUIT": 131,
 		} {
@@ -161,7 +161,7 @@ func TestRacingFirstPushesOfTwoClusters(t *testing.T) {
 		if len(winners) != 2 || winners[0] != winners[1] {
 			t.Fatalf("these pushes succeeded: %q", winners)
 		}
-		w.wantFiles("archive", winners[0]+".cinch pgcinch.archive pgcinch.cluster")
+		w.wantFiles("archive", storedAs(winners[0])+" pgcinch.archive pgcinch.cluster")
 	}
 }
 

@@ -3,8 +3,10 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/pgcinch/pgcinch/internal/testutil/firstrelease"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
@@ -29,4 +31,36 @@ func TestEveryReleasedArchiveLayoutIsRead(t *testing.T) {
 			pgcinch wal push --archive plain $name
 			pgcinch wal push --archive encrypted --recipient $(sed -n 's/^# public key: //p' test-identity) $name`)
 	}
+}
+
+func TestTheFirstReleaseReadsItsOwnLayoutAndAbortsOnANewerOne(t *testing.T) {
+	t.Parallel()
+	old := firstrelease.Binary(t)
+	primary := startSource(t, 0, "archive_mode = on")
+	w, oldFetch := primary.shell(), strings.Replace(fetchCommand(primary.archive), pgcinchPath, old, 1)
+	primary.Configure(setting("archive_command", strings.Replace(pushCommand(primary.archive), pgcinchPath, old, 1)))
+	primary.SQL("SELECT pg_reload_conf()")
+	dropped := primary.backup()
+	primary.advance()
+
+	// Everything that this release does to the archive, short of an upgrade.
+	primary.Configure(setting("archive_command", pushCommand(primary.archive)), synchronous)
+	primary.SQL("SELECT pg_reload_conf()")
+	receiver := primary.receive("--synchronous --spool " + w.path("spool") + withSlot)
+	backup := primary.backup()
+	primary.advance()
+	primary.write(5)
+	w.want(success, "pgcinch wal convert --codec lz4 && pgcinch wal convert --codec cinch && pgcinch wal prune "+backup.labelFile(), dropped.labelFile())
+	w.ok(old + " wal verify")
+	backup.copyOf().with(setting("restore_command", oldFetch)).wantLedger(primary.ledger())
+
+	wantPhrases(t, w.ok("pgcinch upgrade; pgcinch upgrade; pgcinch wal list"), "has layout 2", "; 0 files moved", "Layout")
+	primary.advance()
+	primary.write(5)
+	want := primary.ledger()
+	primary.Crash()
+	receiver.stop()
+	w.want(failure, old+" wal push "+primary.DataDir+"/pg_wal/0*.backup", "newer pgcinch")
+	backup.with(setting("restore_command", oldFetch)).wantAbortAt("00000002.history", "newer pgcinch")
+	backup.with(setting("restore_command", fetchCommand(primary.archive))).wantLedger(want)
 }

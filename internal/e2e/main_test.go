@@ -95,12 +95,20 @@ func withVariables(t *testing.T, variables ...string) workspace {
 	return w
 }
 
-// command prepares a shell script, in which $SEG is the sample's name.
+// command prepares a shell script, in which $SEG is the sample's name, and $STORED its path in an archive.
 func (w workspace) command(script string) *exec.Cmd {
 	cmd := pgtest.Command("/bin/sh", "-c", "ulimit -c 0; [ ! -e .variables ] || . ./.variables; "+script)
 	cmd.Dir = w.dir
-	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(pgcinchPath)+":"+os.Getenv("PATH"), "SEG="+sampleName)
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(pgcinchPath)+":"+os.Getenv("PATH"), "SEG="+sampleName, "STORED="+storedAs(sampleName))
 	return cmd
+}
+
+// storedAs returns the path of a file in a new archive.
+func storedAs(name string) string {
+	if strings.HasSuffix(name, ".history") || strings.HasSuffix(name, ".backup") {
+		return name + ".cinch"
+	}
+	return name[:16] + "/" + name + ".cinch"
 }
 
 // ending is how a process ended: its exit status, or minus the signal that killed it.

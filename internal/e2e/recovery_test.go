@@ -129,10 +129,17 @@ func (c cluster) wantAbortAt(segment string, phrases ...string) {
 	wantPhrases(c.t, c.Log()[logged:], append(phrases, `FATAL:  could not restore file "`+segment)...)
 }
 
+// stored returns the paths of the archive's files whose names match a pattern.
+func (c cluster) stored(pattern string) []string {
+	top, _ := filepath.Glob(filepath.Join(c.archive, pattern+".cinch"))
+	nested, _ := filepath.Glob(filepath.Join(c.archive, "0*", pattern+".cinch"))
+	return append(top, nested...)
+}
+
 func (c cluster) wantStored(patterns ...string) {
 	c.t.Helper()
 	for _, pattern := range patterns {
-		if found, _ := filepath.Glob(filepath.Join(c.archive, pattern+".cinch")); len(found) == 0 {
+		if len(c.stored(pattern)) == 0 {
 			c.t.Errorf("no %s among %q", pattern, pgtest.Files(c.t, c.archive))
 		}
 	}
@@ -224,7 +231,7 @@ func TestFaultsAbortRecovery(t *testing.T) {
 
 		good := fetchCommand(primary.archive)
 		args := strings.TrimPrefix(good, pgcinchPath)
-		path := filepath.Join(primary.archive, victim+".cinch")
+		path := filepath.Join(primary.archive, storedAs(victim))
 		stored := pgtest.ReadFile(t, path)
 		flipped := slices.Clone(stored)
 		flipped[len(flipped)/2] ^= 1
@@ -235,7 +242,7 @@ func TestFaultsAbortRecovery(t *testing.T) {
 			"flipped bit":      {good, flipped},
 			"cut file":         {good, stored[:len(stored)-1]},
 			"zeroed file":      {good, make([]byte, len(stored))},
-			"another segment":  {good, pgtest.ReadFile(t, filepath.Join(primary.archive, earlier+".cinch"))},
+			"another segment":  {good, pgtest.ReadFile(t, filepath.Join(primary.archive, storedAs(earlier)))},
 			"missing folder":   {fetchCommand(primary.archive + "/gone"), stored},
 			"empty folder":     {fetchCommand(pgtest.TempDir(t)), stored},
 			"bad flag":         {good + " --bogus", stored},
@@ -275,8 +282,7 @@ func TestRewindRestoresTargetWAL(t *testing.T) {
 		old.Stop()
 
 		walDir := filepath.Join(old.DataDir, "pg_wal")
-		archived, _ := filepath.Glob(filepath.Join(old.archive, "00000001????????????????.cinch"))
-		for _, stored := range archived {
+		for _, stored := range old.stored("00000001????????????????") {
 			pgtest.Must(t, os.RemoveAll(filepath.Join(walDir, strings.TrimSuffix(filepath.Base(stored), ".cinch"))))
 		}
 		rewind := []string{"--target-pgdata", old.DataDir, "--source-server", promoted.ConnInfo(), "--no-sync"}

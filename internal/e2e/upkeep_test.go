@@ -113,12 +113,13 @@ func TestReportsOfListVerifyAndPrune(t *testing.T) {
 		t.Errorf("the dry run names %q", got)
 	}
 	for flags, phrase := range map[string]string{
-		"prune": "--older-than", `prune ""`: "is not the name", "prune --older-than 7": "with its unit", "prune a b": "one too many",
+		"prune": "--older-than", "prune --older-than 1d": "--no-backup", "prune --keep-backup archive": "no backup_label",
+		"prune --no-backup --trust-backup-files --older-than 1d": "only one of", `prune ""`: "is not the name", "prune --older-than 7": "with its unit", "prune a b": "one too many",
 		"convert": "name the codec", "convert --codec xz": "unknown codec", "verify -j 0": "from 1 to 64",
 	} {
 		w.want(failure, "pgcinch wal "+flags, phrase)
 	}
-	wantPhrases(t, w.ok("pgcinch wal prune --older-than 1d; touch -t 200001010000 archive/*[12].zst; pgcinch wal prune --older-than 1d"), "0 files removed\n2 files removed")
+	wantPhrases(t, w.ok("export PGCINCH_NO_BACKUP=1; pgcinch wal prune --older-than 1d; touch -t 200001010000 archive/*[12].zst; pgcinch wal prune --older-than 1d"), "0 files removed\n2 files removed")
 }
 
 func TestPruneAsArchiveCleanupCommand(t *testing.T) {

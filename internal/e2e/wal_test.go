@@ -40,7 +40,7 @@ func TestFetchesInOrderAreServedByAProcessInTheBackground(t *testing.T) {
 
 func TestOnlyAbsenceEndsAFetchWithStatus1(t *testing.T) {
 	w := withArchive(t)
-	w.ok(`mkdir empty; for copy in closed unlisted private; do cp -r archive $copy; done; chmod 0 closed private/$SEG.cinch; chmod 300 unlisted`)
+	w.ok(`mkdir empty; for copy in closed unlisted private; do cp -r archive $copy; done; chmod 0 closed private/$STORED; chmod 300 unlisted`)
 	defer w.ok("chmod 700 closed unlisted")
 	for script, phrase := range map[string]string{
 		"pgcinch":     "a command is missing",

@@ -26,9 +26,9 @@ import (
 
 var (
 	// ErrNoIdentity means that a file is encrypted and no private key was given.
-	ErrNoIdentity = errors.New("it is encrypted; name the private key's file with --identity")
+	ErrNoIdentity = errors.New("it is encrypted")
 	// ErrWrongIdentity means that none of the private keys opens a file.
-	ErrWrongIdentity = errors.New("it is encrypted to another key than --identity holds")
+	ErrWrongIdentity = errors.New("it is encrypted to another key")
 )
 
 // IsKeyError reports whether err is for want of the right private key, and so says nothing about the file.
@@ -53,7 +53,7 @@ func Load(recipients, recipientFiles, identityFiles []string) (Keys, error) {
 	var k Keys
 	for _, text := range recipients {
 		if err := k.addRecipients(text); err != nil {
-			return Keys{}, fmt.Errorf("--recipient: %w", err)
+			return Keys{}, fmt.Errorf("recipient: %w", err)
 		}
 	}
 	for _, path := range recipientFiles {

@@ -4,9 +4,11 @@ package demo
 
 import (
 	"bytes"
+	"context"
 	"embed"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +17,9 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
 // The folder holds one segment, which scripts/make-demo-sample makes.
@@ -49,14 +54,14 @@ func Sample() (name string, segment []byte, err error) {
 }
 
 // Run runs the demo in a temporary folder, which it removes.
-func Run(config archive.Config) (*Report, error) {
+func Run(ctx context.Context, disk *durable.Disk, log *slog.Logger) (*Report, error) {
 	name, segment, err := Sample()
 	if err != nil {
 		return nil, fmt.Errorf("bundled sample: %w", err)
 	}
 	header, _ := xlog.ParsePageHeader(segment) // push refuses a segment without one
 	report := &Report{Segment: name, Major: header.Magic.Major(), OriginalBytes: int64(len(segment))}
-	if err := report.archiveAndRestore(segment, config); err != nil {
+	if err := report.archiveAndRestore(ctx, segment, disk, log); err != nil {
 		return nil, err
 	}
 	for _, c := range contenders() {
@@ -69,7 +74,7 @@ func Run(config archive.Config) (*Report, error) {
 	return report, nil
 }
 
-func (r *Report) archiveAndRestore(segment []byte, config archive.Config) error {
+func (r *Report) archiveAndRestore(ctx context.Context, segment []byte, disk *durable.Disk, log *slog.Logger) error {
 	dir, err := os.MkdirTemp("", "pgcinch-demo-")
 	if err != nil {
 		return err
@@ -79,14 +84,16 @@ func (r *Report) archiveAndRestore(segment []byte, config archive.Config) error 
 	if err := errors.Join(os.WriteFile(original, segment, 0o600), os.Mkdir(folder, 0o700)); err != nil {
 		return err
 	}
-	a, err := archive.Open(folder, config)
+	store, err := location.Open(ctx, folder, location.Options{Disk: disk})
 	if err != nil {
 		return err
 	}
-	if r.PushSeconds, err = timed(func() error { return a.Push(original) }); err != nil {
+	defer store.Close()
+	a := wal.New(archive.New(store, archive.Config{Log: log}), wal.Config{Disk: disk})
+	if r.PushSeconds, err = timed(func() error { return a.Push(ctx, original) }); err != nil {
 		return err
 	}
-	if r.FetchSeconds, err = timed(func() error { return a.Fetch(r.Segment, restored) }); err != nil {
+	if r.FetchSeconds, err = timed(func() error { return a.Fetch(ctx, r.Segment, restored, wal.FetchOptions{}) }); err != nil {
 		return err
 	}
 	got, err := os.ReadFile(restored)

@@ -60,13 +60,16 @@ const staleAge = time.Hour
 // RemoveStaleDrafts clears away what killed processes left in dir. Should it
 // hit the draft of a live process, that one fails when it publishes, so use it
 // only for work that can be tried again. Failures are left for the next call.
-func (d *Disk) RemoveStaleDrafts(dir, prefix string) {
+func (d *Disk) RemoveStaleDrafts(dir, prefix string) { d.RemoveDrafts(dir, prefix, staleAge) }
+
+// RemoveDrafts is RemoveStaleDrafts for those that have lain unchanged for some other time.
+func (d *Disk) RemoveDrafts(dir, prefix string, age time.Duration) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), prefix) {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > staleAge {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) >= age {
 			_ = d.Remove(dir + string(filepath.Separator) + entry.Name())
 		}
 	}

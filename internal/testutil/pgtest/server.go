@@ -86,6 +86,16 @@ func (s *Server) BaseBackup() *Server {
 	return backup
 }
 
+// Copy returns another stopped cluster with the same files as this stopped one.
+func (s *Server) Copy() *Server {
+	s.t.Helper()
+	other := newServer(s.t, s.Major)
+	if out, err := Command("cp", "-a", s.DataDir, other.DataDir).CombinedOutput(); err != nil {
+		s.t.Fatalf("%v: %s", err, out)
+	}
+	return other
+}
+
 // Configure appends lines to postgresql.conf. They hold from the next start.
 func (s *Server) Configure(lines ...string) {
 	s.t.Helper()

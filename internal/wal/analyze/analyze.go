@@ -4,6 +4,7 @@
 package analyze
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +15,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
-	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
 )
 
 // Defaults of Config.
@@ -37,9 +38,9 @@ type Config struct {
 	// SampleBytes is about the most to read, or 0 for all.
 	SampleBytes int64
 	// Price is that of keeping a gigabyte for a month.
-	Price float64
-	Keys  seal.Keys
-	S3    store.S3Options
+	Price   float64
+	Keys    seal.Keys
+	Storage location.Options
 	// Progress, if set, is told how many segments are done.
 	Progress func(done, total int64)
 }
@@ -64,12 +65,12 @@ type analysis struct {
 
 // Run analyzes the WAL at paths, each a segment in any stored form, a folder of
 // them, a data directory or an archive's URL.
-func Run(paths []string, config Config) (*Report, error) {
+func Run(ctx context.Context, paths []string, config Config) (*Report, error) {
 	a := &analysis{
 		config: config, clusters: map[uint64]bool{}, piece: make([]byte, pieceSize),
 		tally: newTally(), images: newImageTrials(), records: newRecordTrials(), archive: newArchiveTrials(),
 	}
-	all, err := a.find(paths)
+	all, err := a.find(ctx, paths)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,8 @@ import (
 	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
-	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 	"github.com/pgcinch/pgcinch/internal/testutil/s3test"
 )
@@ -31,7 +32,7 @@ const (
 
 func mustRun(t *testing.T, config Config, paths ...string) *Report {
 	t.Helper()
-	r, err := Run(paths, config)
+	r, err := Run(t.Context(), paths, config)
 	pgtest.Must(t, err)
 	return r
 }
@@ -117,7 +118,7 @@ func TestEveryStoredFormIsRead(t *testing.T) {
 	files["key"] = []byte(identity.String())
 	dir := folderOf(t, files)
 
-	if _, err := Run([]string{dir}, Config{}); err == nil || !strings.Contains(err.Error(), "--identity") {
+	if _, err := Run(t.Context(), []string{dir}, Config{}); err == nil || !strings.Contains(err.Error(), "--identity") {
 		t.Errorf("with no key, the error is %v", err)
 	}
 	keys, err := seal.Load(nil, nil, []string{dir + "/key"})
@@ -127,13 +128,13 @@ func TestEveryStoredFormIsRead(t *testing.T) {
 
 func TestS3IsRead(t *testing.T) {
 	s3test.Start(t)
-	const location = "s3://" + s3test.Bucket + "/wal"
-	bucket, err := store.Open(location, nil, store.S3Options{})
+	const url = "s3://" + s3test.Bucket + "/wal"
+	bucket, err := location.Open(t.Context(), url, location.Options{})
 	pgtest.Must(t, err)
 	for n := 1; n <= 2; n++ {
-		pgtest.Must(t, store.Put(bucket, nameAt(n), string(segmentOf(n, 3))))
+		pgtest.Must(t, storage.Put(t.Context(), bucket, nameAt(n), string(segmentOf(n, 3))))
 	}
-	wantRead(t, mustRun(t, Config{}, location), 6, 0)
+	wantRead(t, mustRun(t, Config{}, url), 6, 0)
 }
 
 func TestDamageAndChangeAreWarnedOf(t *testing.T) {
@@ -160,7 +161,7 @@ func TestInputWithoutWALIsAnError(t *testing.T) {
 		dir: "no file that is named as a segment", dir + "/empty": "too short", dir + "/zeros": "found no WAL",
 		dir + "/absent": "no such file", "/dev/null": "neither a file nor a folder", "ftp://host": "not supported",
 	} {
-		if _, err := Run([]string{path}, Config{}); err == nil || !strings.Contains(err.Error(), phrase) {
+		if _, err := Run(t.Context(), []string{path}, Config{}); err == nil || !strings.Contains(err.Error(), phrase) {
 			t.Errorf("%s gave the error %v", path, err)
 		}
 	}

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +15,9 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
-	"github.com/pgcinch/pgcinch/internal/store"
+	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
+	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
 // segment is a file that may hold WAL.
@@ -29,9 +32,9 @@ type segment struct {
 }
 
 // find lists the segments that count, in the order in which they were written.
-func (a *analysis) find(paths []string) (all []segment, _ error) {
+func (a *analysis) find(ctx context.Context, paths []string) (all []segment, _ error) {
 	for _, path := range paths {
-		listed, err := a.list(path)
+		listed, err := a.list(ctx, path)
 		if err == nil {
 			listed, err = a.identify(listed)
 		}
@@ -51,7 +54,7 @@ func (a *analysis) find(paths []string) (all []segment, _ error) {
 	return all, nil
 }
 
-func (a *analysis) list(path string) (listed []segment, _ error) {
+func (a *analysis) list(ctx context.Context, path string) (listed []segment, _ error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && !strings.Contains(path, "://"):
@@ -71,16 +74,16 @@ func (a *analysis) list(path string) (listed []segment, _ error) {
 		}
 	}
 
-	folder, err := store.Open(path, nil, a.config.S3)
+	folder, err := location.Open(ctx, path, a.config.Storage)
 	if err != nil {
 		return nil, err
 	}
-	for object, err := range folder.List() {
+	for object, err := range (index.Index{Store: folder}).Objects(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		if name, known := nameOf(object.Name); known && name.HoldsWAL() {
-			get := func() (io.ReadCloser, error) { return folder.Get(object.Name) }
+		if name, known := nameOf(filepath.Base(object.Name)); known && name.HoldsWAL() {
+			get := func() (io.ReadCloser, error) { return folder.Get(ctx, object.Name) }
 			listed = append(listed, segment{path: folder.Path(object.Name), name: name, get: get})
 		}
 	}
@@ -134,7 +137,7 @@ func (a *analysis) identify(listed []segment) (kept []segment, _ error) {
 func (a *analysis) open(s segment) (*segmentFile, error) {
 	stored, err := s.get()
 	switch {
-	case errors.Is(err, store.ErrAbsent), errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, storage.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		a.warn("%s went away before it was read", s.path)
 		return nil, nil
 	case errors.Is(err, fs.ErrPermission):

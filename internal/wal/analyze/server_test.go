@@ -109,7 +109,7 @@ func TestLiveServer(t *testing.T) {
 		}
 	}}
 	// Everything that was listed may be gone.
-	if _, err := Run([]string{s.DataDir}, config); err != nil && !regexp.MustCompile("found no WAL.*\n.*went away").MatchString(err.Error()) {
+	if _, err := Run(t.Context(), []string{s.DataDir}, config); err != nil && !regexp.MustCompile("found no WAL.*\n.*went away").MatchString(err.Error()) {
 		t.Error(err)
 	}
 	pgtest.Must(t, psql.Wait())

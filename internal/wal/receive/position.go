@@ -36,7 +36,7 @@ func (r *receiver) plan(ctx context.Context, c *replication.Conn, server replica
 		}
 	}
 	size := r.cluster.SegmentSize
-	newest, found, err := r.Archive.Newest(func(name walfile.Name) bool {
+	newest, found, err := r.Archive.Newest(ctx, func(name walfile.Name) bool {
 		return r.ancestry.Index(name.Timeline) >= 0 && r.ancestry.Owner(name, size) == name
 	})
 	if err != nil || found {
@@ -89,7 +89,7 @@ func (r *receiver) passRemoved(ctx context.Context, c *replication.Conn, server 
 	size := r.cluster.SegmentSize
 	next := r.ancestry.Owner(r.next, size)
 	for {
-		has, err := r.Archive.Has(next)
+		has, err := r.Archive.Has(ctx, next)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -25,6 +26,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/sys/metrics"
+	"github.com/pgcinch/pgcinch/internal/wal"
 	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
 
@@ -38,7 +40,7 @@ func newPauses() backoff.BackOff {
 type Config struct {
 	Server  replication.Server
 	Slot    replication.Slot
-	Archive *archive.Archive
+	Archive *wal.Archive
 	Disk    *durable.Disk
 	Log     *slog.Logger
 	Spool   string // a folder; empty for the archive's default
@@ -61,9 +63,10 @@ type Config struct {
 
 type receiver struct {
 	Config
-	spool   *spool.Spool
-	shipper *shipper
-	stats   *stats
+	spool    *spool.Spool
+	shipper  *shipper
+	renewing sync.WaitGroup
+	stats    *stats
 
 	cluster replication.Cluster // zero until the first connection
 	// ancestry is that of the server's timeline. The archive holds its history files.
@@ -102,6 +105,9 @@ func Run(ctx context.Context, config Config) (err error) {
 		relaxTimers()
 	}
 	r.shipper = startShipper(r.Archive, r.spool, r.Log, r.stats)
+	ctx, cancel := context.WithCancel(ctx)
+	defer r.renewing.Wait()
+	defer cancel()
 	return errors.Join(r.keepStreaming(ctx), r.shipper.finish())
 }
 
@@ -149,7 +155,7 @@ func (e finalError) Unwrap() error { return e.error }
 
 // isFinal takes a failure at the start for a mistake in the set-up, as pg_receivewal does.
 func (r *receiver) isFinal(err error) bool {
-	if errors.As(err, new(finalError)) || errors.Is(err, archive.ErrConflict) || errors.Is(err, archive.ErrRefused) {
+	if errors.As(err, new(finalError)) || errors.Is(err, wal.ErrConflict) || errors.Is(err, archive.ErrRefused) {
 		return true
 	}
 	if errors.Is(err, errSpoolFull) {
@@ -191,7 +197,7 @@ func (r *receiver) session(ctx context.Context) error {
 
 // prepare checks the server, and makes next a segment of its history.
 func (r *receiver) prepare(ctx context.Context, c *replication.Conn, server replication.Identity) error {
-	if err := r.admit(server.Cluster); err != nil {
+	if err := r.admit(ctx, server.Cluster); err != nil {
 		return err
 	}
 	if r.Slot.Create {
@@ -219,18 +225,19 @@ func (r *receiver) prepare(ctx context.Context, c *replication.Conn, server repl
 	return nil
 }
 
-func (r *receiver) admit(found replication.Cluster) error {
+func (r *receiver) admit(ctx context.Context, found replication.Cluster) error {
 	switch r.cluster {
 	case found:
 		return nil
 	case replication.Cluster{}:
-		if err := r.Archive.Bind(found.SystemID); err != nil {
+		if _, err := r.Archive.Bind(ctx, found.SystemID); err != nil {
 			return err
 		}
-		if err := r.Archive.NoteSpool(r.spool.Dir); err != nil {
+		if err := r.Archive.NoteSpool(ctx, r.spool.Dir); err != nil {
 			return err
 		}
 		r.cluster = found
+		r.renewing.Go(func() { r.keepNoted(ctx, found.SystemID) })
 		return nil
 	}
 	return finalError{fmt.Errorf("the server now has %s, but had %s; give each cluster an archive of its own", found, r.cluster)}
@@ -252,7 +259,7 @@ func (r *receiver) storeHistories(ctx context.Context, c *replication.Conn, time
 	}
 	first := timeline
 	for ; first > 2; first-- {
-		if has, err := r.Archive.Has(walfile.HistoryOf(first - 1)); err != nil {
+		if has, err := r.Archive.Has(ctx, walfile.HistoryOf(first-1)); err != nil {
 			return err
 		} else if has {
 			break
@@ -265,7 +272,7 @@ func (r *receiver) storeHistories(ctx context.Context, c *replication.Conn, time
 		} else if err != nil {
 			return err
 		}
-		if err := r.Archive.Put(walfile.HistoryOf(id), sectionOf(text)); err != nil {
+		if err := r.Archive.Put(ctx, walfile.HistoryOf(id), sectionOf(text)); err != nil {
 			return err
 		}
 	}

@@ -14,8 +14,10 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/replication"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
 // rig is a server and a receiver in this process, where the race detector sees it.
@@ -45,9 +47,9 @@ func newRig(t *testing.T, config ...string) *rig {
 func (r *rig) receive(config Config) (stop func()) {
 	config.Server, config.NoLoop = replication.Server{ConnInfo: r.ConnInfo()}, true
 	config.Disk, config.Log = durable.NewDisk(r), slog.New(slog.DiscardHandler)
-	var err error
-	config.Archive, err = archive.Open(r.dir, archive.Config{Disk: config.Disk, Log: config.Log, Codec: archive.None})
+	store, err := location.Open(r.t.Context(), r.dir, location.Options{Disk: config.Disk})
 	pgtest.Must(r.t, err)
+	config.Archive = wal.New(archive.New(store, archive.Config{Log: config.Log}), wal.Config{Disk: config.Disk, Codec: archive.None})
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan error, 1)
 	go func() { done <- Run(ctx, config) }()

@@ -1,6 +1,7 @@
 package receive
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,16 +11,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/sys/spill"
+	"github.com/pgcinch/pgcinch/internal/wal"
 	"github.com/pgcinch/pgcinch/internal/wal/spool"
 )
 
 // shipper moves segments from the spool to the archive, in order and in the background.
 type shipper struct {
-	archive *archive.Archive
+	archive *wal.Archive
 	spool   *spool.Spool
 	log     *slog.Logger
 	stats   *stats
@@ -32,13 +33,15 @@ type shipper struct {
 
 	wake, stop chan struct{}
 	tried      chan struct{} // signals that a segment has gone, or that a try has failed
+	shipped    chan struct{} // signals that a segment has gone
 	done       chan error
 }
 
-func startShipper(a *archive.Archive, s *spool.Spool, log *slog.Logger, stats *stats) *shipper {
+func startShipper(a *wal.Archive, s *spool.Spool, log *slog.Logger, stats *stats) *shipper {
 	sh := &shipper{
 		archive: a, spool: s, log: log, stats: stats,
-		wake: make(chan struct{}, 1), tried: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan error),
+		wake: make(chan struct{}, 1), tried: make(chan struct{}, 1), shipped: make(chan struct{}, 1),
+		stop: make(chan struct{}), done: make(chan error),
 	}
 	go sh.run()
 	return sh
@@ -152,6 +155,7 @@ func (s *shipper) shipAll() error {
 		}
 		s.stats.archiving.set(nil)
 		signal(s.tried)
+		signal(s.shipped)
 	}
 	s.stats.waiting.Set(0)
 	s.stats.archiving.set(nil)
@@ -186,11 +190,11 @@ func (s *shipper) ship(name walfile.Name) error {
 	case err != nil:
 		return fmt.Errorf("%w; push %s from another copy, and remove its folder from the spool", err, name.Text)
 	case held.Complete():
-		if err = s.archive.Put(name, content.Content()); err == nil {
+		if err = s.archive.Put(context.Background(), name, content.Content()); err == nil {
 			s.stats.archived.Add(1)
 		}
 	case held.Size >= xlog.LongHeaderSize:
-		if err = s.archive.Put(name.AsReceived(), content.Content()); errors.Is(err, archive.ErrConflict) {
+		if err = s.archive.Put(context.Background(), name.AsReceived(), content.Content()); errors.Is(err, wal.ErrConflict) {
 			s.log.Warn("an unfinished segment stays in the spool, because another receiver has archived its own", "file", name.Text)
 			s.kept.Store(name.Text, true)
 			return nil

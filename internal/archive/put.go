@@ -1,0 +1,96 @@
+package archive
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
+)
+
+// Content is a file's original bytes, which can be read many times.
+type Content struct {
+	section *io.SectionReader
+	key     func() (seal.ContentKey, error)
+}
+
+// NewContent returns the content that section holds.
+func NewContent(section *io.SectionReader) *Content {
+	c := &Content{section: section}
+	c.key = sync.OnceValues(func() (seal.ContentKey, error) { return seal.KeyOf(c.Open()) })
+	return c
+}
+
+// Open starts to read from the beginning.
+func (c *Content) Open() *io.SectionReader { return io.NewSectionReader(c.section, 0, c.Size()) }
+
+// Size is in bytes.
+func (c *Content) Size() int64 { return c.section.Size() }
+
+// decrypt opens a file that was sealed with the same content. It needs no private key.
+func (c *Content) decrypt(sealed io.Reader) (io.Reader, error) {
+	key, err := c.key()
+	if err != nil {
+		return nil, err
+	}
+	return key.Decrypt(sealed)
+}
+
+type encoder func(c Codec, coder *stream.Coder, dst io.Writer, src io.Reader) error
+
+// Prepare encodes content, decodes the result and compares it. The upload is then ready to commit.
+// A fault in our own codec costs some bytes, and must not stall the archive.
+func (a *Archive) Prepare(ctx context.Context, object string, form Form, content *Content) (storage.Upload, error) {
+	upload, codecErr := a.prepareAs(ctx, form.Codec, object, form, content)
+	if codecErr == nil || form.Codec != Cinch {
+		return upload, codecErr
+	}
+	// If plain zstd fails as well, the disk or the input is at fault, and err says how.
+	upload, err := a.prepareAs(ctx, Zstd, object, form, content)
+	if err == nil {
+		a.Log.Warn("storing plain zstd, because the first attempt failed; no data is lost, but please report this", "file", object, "cause", codecErr)
+	}
+	return upload, err
+}
+
+func (a *Archive) prepareAs(ctx context.Context, codec Codec, object string, form Form, content *Content) (storage.Upload, error) {
+	upload, err := a.Store.Create(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	err = workers.Catch(func() error {
+		if err := a.write(upload, codec, form.Sealed, content); err != nil {
+			return err
+		}
+		return a.compare(upload.ReadBack, object, form, content, content.decrypt)
+	})
+	if err != nil {
+		upload.Discard()
+		return nil, err
+	}
+	return upload, nil
+}
+
+func (a *Archive) write(dst io.Writer, codec Codec, sealed bool, content *Content) error {
+	encodeTo := func(dst io.Writer) error {
+		return a.withCoder(func(coder *stream.Coder) error { return a.encode(codec, coder, dst, content.Open()) })
+	}
+	if !sealed {
+		return encodeTo(dst)
+	}
+	key, err := content.key()
+	if err != nil {
+		return err
+	}
+	encrypter, err := a.Keys.Encrypt(dst, key)
+	if err != nil {
+		return err
+	}
+	if err := encodeTo(encrypter); err != nil {
+		return err
+	}
+	return encrypter.Close()
+}

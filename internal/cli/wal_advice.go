@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/wal"
+	"github.com/pgcinch/pgcinch/internal/wal/cache"
+)
+
+func archiveAdvice() []advice {
+	return []advice{
+		{seal.ErrNoIdentity, "name the private key's file with --identity"},
+		{seal.ErrWrongIdentity, "name the right private key's file with --identity"},
+		{archive.ErrNoRecipient, "give its public key with --recipient"},
+		{cache.ErrUnfit, "name another with --cache-dir"},
+		{wal.ErrGap, "push the file from another copy, or add --stop-at-gap to recover up to the gap"},
+		{wal.ErrMarkersLost, "to recover before that, give wal fetch the receiver's spool with --spool DIR, or --spool none if there was no receiver"},
+		{wal.ErrNeedsSpool, "it needs --spool, a local folder outside the archive"},
+		{wal.ErrSpool, "to recover without its commits, add --spool none"},
+		{wal.ErrSpoolElsewhere, "copy it here and name it with --spool"},
+		{wal.ErrNoLimit, "name the oldest segment to keep, a base backup with --keep-backup, or an age with --older-than"},
+		{wal.ErrNoAnchor, "name each base backup that you have with --keep-backup, or add --no-backup if none needs this WAL"},
+		{wal.ErrDoubtfulBackup, "name each that you have with --keep-backup, or add --trust-backup-files"},
+		{wal.ErrDecryptAndEncrypt, "give only one of --decrypt and --recipient"},
+		{wal.ErrStaysEncrypted, "give --recipient to keep it so, or --decrypt"},
+	}
+}

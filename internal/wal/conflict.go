@@ -1,0 +1,135 @@
+package wal
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
+	"github.com/pgcinch/pgcinch/internal/wal/index"
+)
+
+// ErrConflict means that the archive holds other content under a name.
+var ErrConflict = errors.New("is archived already")
+
+// reconcile decides about a file that differs from the stored one. It returns nil if no
+// recovery could tell, once the archive has all that src holds.
+//
+// A timeline's last segment is unfinished. Each server that has it offers it with its own stale
+// bytes after the last record, and a standby that was behind offers it with fewer records.
+func (p pusher) reconcile(ctx context.Context, src *source, stored index.Entry, difference error) error {
+	conflict := fmt.Errorf("%s %w and %w; the stored copy is kept: find out whether two servers write to this archive",
+		src.name.Text, ErrConflict, difference)
+	var content spill.Buffer
+	defer content.Close()
+	// This also tells a damaged copy from a different one.
+	old, err := p.load(ctx, &content, stored, p.markers)
+	if err != nil && !seal.IsKeyError(err) {
+		return err
+	}
+	if !src.name.HoldsWAL() {
+		return conflict
+	}
+	offered, err := xlog.Measure(src.Open())
+	if err != nil {
+		return err
+	}
+	isPartial := src.name.Kind != walfile.Segment
+	if offered.Size <= xlog.LongHeaderSize || offered.Ending != xlog.Unfinished && (!isPartial || offered.Ending != xlog.Whole) {
+		return conflict
+	}
+	// No recovery asks for a .partial file, or needs what the next timeline repeats.
+	isSpare := isPartial || isRepeatedByNextTimeline(src, offered)
+	if old != nil {
+		held, err := xlog.Measure(old.Open())
+		switch {
+		case err != nil:
+			return err
+		case held.Ending == xlog.Damaged || !beginAlike(src, old, min(offered.Size, held.Size)):
+			return conflict
+		case offered.Size == held.Size, offered.Size < held.Size && (isSpare || held.Ending == xlog.Unfinished):
+			p.core.Log.Info("the archive has all records of this unfinished segment, from another server", "file", src.name.Text)
+			return nil
+		}
+	}
+	if !isSpare {
+		return conflict
+	}
+	return p.keepVariant(ctx, src)
+}
+
+func beginAlike(a, b *source, size int64) bool {
+	comparer := stream.NewComparer(io.NewSectionReader(a.Open(), 0, size))
+	_, err := io.CopyN(comparer, b.Open(), size)
+	return err == nil && comparer.Result() == nil
+}
+
+// isRepeatedByNextTimeline reports whether a history file beside src shows that its timeline
+// ended in it, after all its records. It asks the server's own copies, which need no private key.
+func isRepeatedByNextTimeline(src *source, extent xlog.Extent) bool {
+	if src.walDir == "" {
+		return false
+	}
+	files, _ := os.ReadDir(src.walDir) // with no history there is no proof
+	start := src.name.Start(src.Size())
+	return slices.ContainsFunc(files, func(file os.DirEntry) bool {
+		name, err := walfile.Parse(file.Name())
+		if err != nil || name.Kind != walfile.History || name.Timeline <= src.name.Timeline {
+			return false
+		}
+		text, _ := os.ReadFile(src.walDir + "/" + name.Text)
+		ancestry, _ := walfile.ParseHistory(name.Timeline, string(text))
+		i := ancestry.Index(src.name.Timeline)
+		if i < 0 {
+			return false
+		}
+		end := ancestry[i].End
+		return end < start+walfile.LSN(src.Size()) && (end >= start+walfile.LSN(extent.Size) || extent.Records == 0)
+	})
+}
+
+// keepVariant stores src beside the file that has its name.
+func (p pusher) keepVariant(ctx context.Context, src *source) error {
+	digest := sha256.New()
+	if _, err := io.Copy(digest, src.Open()); err != nil {
+		return err
+	}
+	e := index.Variant(src.name, hex.EncodeToString(digest.Sum(nil)[:20]), p.form())
+	if err := p.commitAs(ctx, e, src, time.Time{}); err != nil {
+		return err
+	}
+	p.core.Log.Warn("another server has archived its own version of this unfinished segment; both are kept", "file", src.name.Text, "as", e.Object)
+	return nil
+}
+
+// commitAs stores src as an entry, or makes sure that the entry holds exactly src. The zero time stands for now.
+func (a *Archive) commitAs(ctx context.Context, e index.Entry, src *source, stored time.Time) error {
+	upload, err := a.core.Prepare(ctx, e.Object, e.Form, src.Content)
+	if err != nil {
+		return err
+	}
+	defer upload.Discard()
+	upload.SetTime(stored)
+	// What a local folder holds is the very file that Prepare has checked.
+	if err = upload.Commit(ctx); err == nil && a.core.Store.Capabilities().LocalDir != "" || err != nil && !errors.Is(err, storage.ErrExists) {
+		return err
+	}
+	switch err := a.core.Compare(ctx, e.Object, e.Form, src.Content); {
+	case errors.Is(err, stream.ErrDiffers):
+		return fmt.Errorf("%s %w as %s, and %w; find out which is right, and remove the other", src.name.Text, ErrConflict, e.Object, err)
+	case err != nil:
+		return err
+	}
+	return a.core.Store.Sync(ctx, e.Object)
+}

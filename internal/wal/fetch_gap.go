@@ -1,0 +1,165 @@
+package wal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/wal/index"
+)
+
+// This file tells the end of WAL from a gap in it. To a server, both look like a missing file.
+
+// ErrGap means that a file is missing although the WAL goes on after it.
+var ErrGap = errors.New("a recovery that ended here would lose the commits after the gap")
+
+// A backlog is stored out of order, so a young gap may be about to fill. A fetch waits gapWait
+// for that. A standby asks again by itself, and is given standbyGrace.
+const (
+	gapWait      = 10 * time.Second
+	gapPoll      = 100 * time.Millisecond
+	standbyGrace = 2 * time.Minute
+)
+
+type gapError struct {
+	missing walfile.Name
+	// evidence completes "is missing, although".
+	evidence string
+	// age is how long the evidence has been there, if a parallel push may have left it.
+	age     time.Duration
+	mayFill bool
+}
+
+const ageless = time.Duration(math.MaxInt64)
+
+func (g *gapError) Unwrap() error { return ErrGap }
+func (g *gapError) Error() string {
+	return fmt.Sprintf("%s is missing from the archive, although %s: %v", g.missing.Text, g.evidence, ErrGap)
+}
+
+// checkForGap fails if telling the server that the wanted file is absent could cost commits.
+func (f *fetcher) checkForGap(ctx context.Context, later *index.Entry, spooled *spooled) error {
+	gap, err := f.findGap(ctx, later, spooled)
+	if gap == nil || err != nil || f.serverHasFile() {
+		return err
+	}
+	// It may have come while we looked at what follows it.
+	if has, err := f.Has(ctx, f.wanted); has || err != nil {
+		return cmp.Or(err, errMoved)
+	}
+	waits := f.server != "" && f.server.IsStandby() && !f.server.IsPromoting()
+	switch {
+	case f.StopAtGap:
+		f.core.Log.Warn("letting the recovery end at a gap, as asked", "missing", f.wanted.Text, "although", gap.evidence)
+	case waits && gap.age < standbyGrace:
+	case f.serverCanStream(ctx):
+		f.core.Log.Warn("the archive has a gap; the standby is left to stream that WAL", "missing", f.wanted.Text, "although", gap.evidence)
+	default:
+		gap.mayFill = gap.age < gapWait
+		return gap
+	}
+	return nil
+}
+
+// findGap returns nil if nothing shows that the WAL goes on.
+func (f *fetcher) findGap(ctx context.Context, later *index.Entry, spooled *spooled) (*gapError, error) {
+	gap := &gapError{missing: f.wanted, age: ageless}
+	switch isSegment := f.wanted.Kind == walfile.Segment; {
+	case f.wanted.Kind == walfile.History:
+		return f.findHiddenTimeline(ctx, later)
+	case !isSegment:
+		return nil, nil
+	case later != nil:
+		// Someone who asks by hand for what was pruned long ago is told no more than that it is absent.
+		if f.server == "" {
+			if inside, err := f.hasEarlier(ctx); !inside || err != nil {
+				return nil, err
+			}
+		}
+		gap.evidence = later.Name.Text + " is there"
+		info, err := f.core.Store.Stat(ctx, later.Object)
+		gap.age = time.Since(info.Stored)
+		return gap, orMoved(*later, err)
+	case spooled.later != "" && f.server != "":
+		gap.evidence = "a receiver's spool has " + spooled.later
+		return gap, nil
+	}
+	return f.findLaterFork(ctx)
+}
+
+func (f *fetcher) hasEarlier(ctx context.Context) (bool, error) {
+	for e, err := range f.index.Entries(ctx) {
+		if n := e.Name; err != nil || n.Kind == walfile.Segment && n.Timeline <= f.wanted.Timeline && n.Place < f.wanted.Place {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// findHiddenTimeline is for a history file. The server counts upward to find the latest
+// timeline, and stops at the first that is missing. It needs none of its own timeline or before.
+func (f *fetcher) findHiddenTimeline(ctx context.Context, later *index.Entry) (*gapError, error) {
+	if f.control.Timeline == 0 || f.wanted.Timeline <= f.control.Timeline {
+		return nil, nil
+	}
+	evidence := walfile.HistoryOf(f.wanted.Timeline + 1)
+	if later != nil {
+		evidence = later.Name
+	} else if has, err := f.Has(ctx, evidence); !has || err != nil {
+		return nil, err
+	}
+	return &gapError{missing: f.wanted, evidence: evidence.Text + " is there", age: ageless}, nil
+}
+
+// findLaterFork is for what would be a timeline's last segments, which a later timeline may build on.
+func (f *fetcher) findLaterFork(ctx context.Context) (*gapError, error) {
+	size := f.control.SegmentSize
+	for timeline := f.wanted.Timeline + 1; size > 0; timeline++ {
+		found, err := f.index.Lookup(ctx, walfile.HistoryOf(timeline))
+		if err != nil || len(found.Entries) == 0 {
+			return nil, err
+		}
+		ancestry, err := f.readHistory(ctx, found.Entries[0])
+		if err != nil {
+			return nil, err
+		}
+		if i := ancestry.Index(f.wanted.Timeline); i >= 0 && ancestry[i].End.SegmentStart(size) > f.wanted.Start(size) {
+			// The old primary may still be draining its backlog.
+			info, err := f.core.Store.Stat(ctx, found.Entries[0].Object)
+			evidence := fmt.Sprintf("timeline %d goes on from %s", ancestry[i+1].Timeline, ancestry[i].End)
+			return &gapError{missing: f.wanted, evidence: evidence, age: time.Since(info.Stored)}, orMoved(found.Entries[0], err)
+		}
+	}
+	return nil, nil
+}
+
+// serverHasFile reports whether pg_wal has the wanted file, and all of it.
+func (f *fetcher) serverHasFile() bool {
+	if f.server == "" {
+		return false
+	}
+	own, file, err := openSource(f.server.Path("pg_wal/" + f.wanted.Text))
+	if err != nil { // as for a recycled file that only has the name
+		return false
+	}
+	defer file.Close()
+	if f.wanted.Kind != walfile.Segment {
+		return true
+	}
+	extent, err := xlog.Measure(own.Open())
+	return err == nil && (extent.Ending == xlog.Whole || extent.Ending == xlog.Unknown)
+}
+
+// serverCanStream gives a standby the benefit of the doubt: it loses nothing while it waits.
+func (f *fetcher) serverCanStream(ctx context.Context) bool {
+	if f.server == "" || !f.server.IsStandby() || f.server.IsPromoting() {
+		return false
+	}
+	primary, err := f.server.Setting(ctx, "primary_conninfo")
+	return err != nil || primary != ""
+}

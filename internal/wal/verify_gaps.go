@@ -1,0 +1,130 @@
+package wal
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/pgcinch/pgcinch/internal/archive/retention"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+)
+
+// gapFinder works out what recoveries need, and what of that is missing.
+//
+// A recovery to a timeline replays each ancestor up to the segment in which it
+// was left, and takes that segment from the successor. So from the first segment
+// that the archive has on that path, it must have all.
+type gapFinder struct {
+	segmentSize int64
+	held        map[uint32][]run
+	needed      map[uint32]run
+	histories   map[uint32]bool // needed
+}
+
+func (a *Archive) findGaps(ctx context.Context, m *Map) ([]Problem, error) {
+	g := gapFinder{segmentSize: m.SegmentSize, held: map[uint32][]run{}, needed: map[uint32]run{}, histories: map[uint32]bool{}}
+	lowest := uint32(math.MaxUint32)
+	for id, t := range m.timelines {
+		if runs := t.segments.runs(g.segmentSize); len(runs) > 0 {
+			g.held[id], lowest = runs, min(lowest, id)
+			g.need(id, run{runs[0].begin, runs[len(runs)-1].end})
+		}
+	}
+	for id := range m.timelines {
+		// The server counts upward to find the latest timeline, and stops at the first miss.
+		g.histories[id], g.histories[id-1] = true, true
+		g.follow(m.History[id])
+	}
+	for _, b := range m.labelled {
+		g.followBackup(b, m)
+	}
+	var problems []Problem
+	for id := range g.histories {
+		if t := m.timelines[id]; id > lowest && id != math.MaxUint32 && (t == nil || t.history == nil) {
+			problems = append(problems, Problem{walfile.HistoryOf(id).Text, "is missing, so a recovery from an earlier timeline cannot find the latest"})
+		}
+	}
+	for id := range g.needed {
+		for _, gap := range g.missing(id) {
+			gap, err := a.stillMissing(ctx, id, gap, g.segmentSize)
+			if err != nil {
+				return nil, err
+			}
+			if gap.begin < gap.end {
+				problems = append(problems, describeGap(gap.named(id, g.segmentSize)))
+			}
+		}
+	}
+	return problems, nil
+}
+
+func (g *gapFinder) need(timeline uint32, r run) {
+	if r.begin >= r.end {
+		return
+	}
+	if old, ok := g.needed[timeline]; ok {
+		r = run{min(old.begin, r.begin), max(old.end, r.end)}
+	}
+	g.needed[timeline] = r
+}
+
+func (g *gapFinder) follow(ancestry walfile.Ancestry) {
+	started := false
+	for i, span := range ancestry {
+		g.histories[span.Timeline] = true
+		held := g.held[span.Timeline]
+		share := run{span.Begin.SegmentStart(g.segmentSize), span.End.SegmentStart(g.segmentSize)}
+		if i == len(ancestry)-1 {
+			if len(held) == 0 {
+				return // its first segment is not finished yet
+			}
+			share.end = held[len(held)-1].end
+		}
+		if !started {
+			if len(held) == 0 || held[0].begin >= share.end {
+				continue
+			}
+			started, share.begin = true, max(share.begin, held[0].begin)
+		}
+		g.need(span.Timeline, share)
+	}
+}
+
+// followBackup needs the WAL up to a backup's end, which may lie after the archive's last segment.
+// One whose first segment is missing is named for that.
+func (g *gapFinder) followBackup(b retention.Backup, m *Map) {
+	if b.End != retention.Unknown && b.End > b.Start && m.has(m.firstSegment(b)) && !m.has(walfile.SegmentAt(b.Timeline, b.End-1, g.segmentSize)) {
+		g.need(b.Timeline, run{b.Start.SegmentStart(g.segmentSize), (b.End - 1).SegmentStart(g.segmentSize) + walfile.LSN(g.segmentSize)})
+	}
+}
+
+func (g *gapFinder) missing(timeline uint32) (gaps []run) {
+	rest := g.needed[timeline]
+	for _, held := range g.held[timeline] { // all of which is needed
+		if rest.begin < held.begin {
+			gaps = append(gaps, run{rest.begin, held.begin})
+		}
+		rest.begin = held.end
+	}
+	if rest.begin < rest.end {
+		gaps = append(gaps, rest)
+	}
+	return gaps
+}
+
+// stillMissing leaves out what has come since the listing: a backlog is stored out of order.
+func (a *Archive) stillMissing(ctx context.Context, timeline uint32, gap run, segmentSize int64) (run, error) {
+	for ; gap.begin < gap.end; gap.begin += walfile.LSN(segmentSize) {
+		if has, err := a.Has(ctx, walfile.SegmentAt(timeline, gap.begin, segmentSize)); !has || err != nil {
+			return gap, err
+		}
+	}
+	return gap, nil
+}
+
+func describeGap(r Range) Problem {
+	if r.Segments == 1 {
+		return Problem{r.First, "is missing; no recovery can pass it"}
+	}
+	return Problem{r.First, fmt.Sprintf("is missing, and so are all up to %s (%d segments); no recovery can pass them", r.Last, r.Segments)}
+}
