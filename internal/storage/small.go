@@ -44,7 +44,8 @@ func CheckNeverReplaces(ctx context.Context, s Store) error {
 	defer s.Remove(ctx, probe) //nolint:errcheck // a writer need not have the right to delete
 	switch err := Put(ctx, s, probe, "2"); {
 	case err == nil:
-		return fmt.Errorf("the server of %s ignores conditional writes (If-None-Match), so it could replace archived WAL; upgrade it or use another", s.Path(""))
+		return fmt.Errorf("the server of %s ignores conditional writes, as do Google Cloud Storage's S3 interface (use gs:// there), "+
+			"old S3 servers and some SFTP servers, so %w", s.Path(""), ErrMayReplace)
 	case !errors.Is(err, ErrExists):
 		return err
 	}

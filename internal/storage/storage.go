@@ -26,6 +26,8 @@ var (
 	ErrUnreachable = errors.New("gave up")
 	// ErrLocked means that another process holds a lease.
 	ErrLocked = errors.New("locked")
+	// ErrMayReplace means that the server has no way to refuse a name that is taken.
+	ErrMayReplace = errors.New("it could replace an archived file")
 )
 
 // Store is a set of named objects. It is safe for concurrent use.

@@ -1,239 +1,163 @@
-// Package s3 keeps a store in an S3 bucket.
+// Package s3 keeps a store in a bucket of Amazon S3, or of a server that speaks its protocol.
 package s3
 
 import (
 	"context"
-	"crypto/md5"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
-	"iter"
+	"net/http"
 	"strings"
-	"time"
+	"sync/atomic"
 
-	"github.com/minio/minio-go/v7"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
 	"github.com/pgcinch/pgcinch/internal/storage"
-
-	"github.com/pgcinch/pgcinch/internal/sys/spill"
+	"github.com/pgcinch/pgcinch/internal/storage/remote"
 )
 
-const lockObject = "pgcinch.lock"
+const (
+	service = "an S3 server"
+	// checksumKey is the metadata that holds an object's CRC-32C. An ETag is no digest under some kinds of encryption.
+	checksumKey = "pgcinchcrc32c"
+	// maxBatch is the most that one request can delete.
+	maxBatch = 1000
+)
 
-// store is a store under a prefix of a bucket.
-type store struct {
-	client         *minio.Core
-	bucket, prefix string
-	retryFor       time.Duration
-	pageSize       int // of listings
+// server implements remote.Server.
+type server struct {
+	client                   *awss3.Client
+	http                     *http.Client
+	credentials              aws.CredentialsProvider
+	endpoint, bucket, prefix string
+	region                   atomic.Pointer[string] // corrected by the server's replies
+	noBatches                atomic.Bool            // the server has refused to delete many objects at once
 }
 
-func (s *store) Path(name string) string {
-	return strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix+name, "/")
-}
-
-func (s *store) Identity() string { return s.client.EndpointURL().String() + " " + s.Path("") }
-func (s *store) Close() error     { return nil }
-func (s *store) Capabilities() storage.Capabilities {
-	return storage.Capabilities{Latency: true, UnprovenCreate: true}
-}
-func (s *store) Move(context.Context, string, string) error { return errors.ErrUnsupported }
-func (s *store) Sync(context.Context, string) error         { return nil } // what S3 shows is durable
-
-func (s *store) Get(ctx context.Context, name string) (io.ReadCloser, error) {
-	d := &download{ctx: ctx, store: s, name: name}
-	if err := s.retry(ctx, name, d.request); err != nil {
-		return nil, err
-	}
-	return d, nil
-}
-
-// download reads an object, and after a broken reply asks for the rest.
-type download struct {
-	ctx          context.Context
-	store        *store
-	name, etag   string
-	body         io.ReadCloser // nil after a failure
-	offset, size int64
-}
-
-func (d *download) request() error {
-	var options minio.GetObjectOptions
-	if d.offset > 0 {
-		options.Set("Range", fmt.Sprintf("bytes=%d-", d.offset))
-	}
-	body, info, _, err := d.store.client.GetObject(d.ctx, d.store.bucket, d.store.prefix+d.name, options)
-	if err != nil {
-		return err
-	}
-	if d.offset == 0 {
-		d.etag, d.size = info.ETag, info.Size
-	}
-	if info.Size < 0 || info.ETag != d.etag || d.offset+info.Size != d.size {
-		_ = body.Close()
-		return errors.New("the reply states no length, or the object changed while it was read")
-	}
-	d.body = body
+func (s *server) Close() error {
+	s.http.CloseIdleConnections()
 	return nil
 }
 
-func (d *download) Read(p []byte) (n int, err error) {
-	if d.offset == d.size {
-		return 0, io.EOF
+func rawResponse(metadata middleware.Metadata) *http.Response {
+	return awsmiddleware.GetRawResponse(metadata).(*smithyhttp.Response).Response
+}
+
+// optional leaves an empty parameter out of a request.
+func optional(text string) *string {
+	if text == "" {
+		return nil
 	}
-	err = d.store.retry(d.ctx, d.name, func() (err error) {
-		if d.body == nil {
-			if err := d.request(); err != nil {
-				return err
-			}
-		}
-		n, err = d.body.Read(p)
-		if d.offset += int64(n); err != nil {
-			_ = d.Close()
-		}
-		switch {
-		case n > 0:
-			return nil
-		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return errors.New("the reply was cut short")
-		}
-		return err
+	return &text
+}
+
+func (s *server) Get(ctx context.Context, name string, offset, end int64) (remote.Reply, error) {
+	out, err := call(ctx, s, s.client.GetObject, func() *awss3.GetObjectInput {
+		return &awss3.GetObjectInput{Bucket: &s.bucket, Key: new(s.prefix + name), Range: optional(remote.Range(offset, end))}
 	})
-	if errors.Is(err, storage.ErrNotFound) {
-		err = fmt.Errorf("%s was removed while it was read", d.store.Path(d.name))
-	}
-	return n, err
-}
-
-func (d *download) Close() error {
-	if d.body != nil {
-		_ = d.body.Close() // a reply has nothing to flush
-		d.body = nil
-	}
-	return nil
-}
-
-func (s *store) GetRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
-	info, err := s.Stat(ctx, name)
 	if err != nil {
-		return nil, err
+		return remote.Reply{}, err
 	}
-	if length > info.Size-offset {
-		return nil, fmt.Errorf("%s has only %d bytes", s.Path(name), info.Size)
-	}
-	d := &download{ctx: ctx, store: s, name: name}
-	if err := s.retry(ctx, name, d.request); err != nil {
-		return nil, err
-	}
-	if _, err := io.CopyN(io.Discard, d, offset); err != nil {
-		return nil, err
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.LimitReader(d, length), d}, nil
+	response := rawResponse(out.ResultMetadata)
+	response.Body = out.Body
+	return remote.NewReply(response, service, aws.ToString(out.ETag), out.Metadata[checksumKey])
 }
 
-func (s *store) Stat(ctx context.Context, name string) (storage.Info, error) {
-	for object, err := range s.List(ctx, name, "") {
-		if err != nil {
-			return storage.Info{}, err
-		}
-		if object.Name == name && !object.Folder {
-			return object.Stat()
-		}
+func (s *server) List(ctx context.Context, q remote.Query) (page remote.Page, err error) {
+	in := &awss3.ListObjectsV2Input{
+		Bucket: &s.bucket, Prefix: new(s.prefix + q.Prefix), Delimiter: new("/"), MaxKeys: new(int32(q.Limit)), ContinuationToken: optional(q.Token),
 	}
-	return storage.Info{}, fmt.Errorf("%s: %w", s.Path(name), storage.ErrNotFound)
-}
-
-func (s *store) List(ctx context.Context, prefix, after string) iter.Seq2[storage.Object, error] {
-	return func(yield func(storage.Object, error) bool) {
-		for token, more := "", true; more; {
-			var page minio.ListBucketV2Result
-			err := s.retry(ctx, "", func() (err error) {
-				page, err = s.client.ListObjectsV2(s.bucket, s.prefix+prefix, "", token, "/", s.pageSize)
-				// A proxy's web page would pass for an empty listing.
-				if err == nil && (page.Name == "" || page.IsTruncated && page.NextContinuationToken == token) {
-					return errors.New("the reply is not a listing of the bucket")
-				}
-				return err
-			})
-			if err != nil {
-				yield(storage.Object{}, err)
-				return
-			}
-			for _, folder := range page.CommonPrefixes {
-				page.Contents = append(page.Contents, minio.ObjectInfo{Key: folder.Prefix})
-			}
-			for _, item := range page.Contents {
-				info := storage.Info{Size: item.Size, Stored: item.LastModified}
-				name, folder := strings.CutSuffix(strings.TrimPrefix(item.Key, s.prefix), "/")
-				object := storage.Object{Name: name, Folder: folder, Stat: func() (storage.Info, error) { return info, nil }}
-				if len(name) >= len(prefix) && object.SortsAfter(after) && !yield(object, nil) {
-					return
-				}
-			}
-			token, more = page.NextContinuationToken, page.IsTruncated
-		}
+	// MinIO refuses a start outside the prefix.
+	if q.Token == "" && q.After != "" && strings.HasPrefix(q.After, q.Prefix) {
+		in.StartAfter = new(s.prefix + q.After)
 	}
-}
-
-func (s *store) Remove(ctx context.Context, names ...string) error {
-	for _, name := range names {
-		err := s.retry(ctx, name, func() error {
-			return s.client.RemoveObject(ctx, s.bucket, s.prefix+name, minio.RemoveObjectOptions{})
+	out, err := call(ctx, s, s.client.ListObjectsV2, func() *awss3.ListObjectsV2Input { return in })
+	if err != nil {
+		return page, err
+	}
+	if aws.ToBool(out.IsTruncated) {
+		page.Next = aws.ToString(out.NextContinuationToken)
+	}
+	// A proxy's web page would pass for an empty listing.
+	if out.Name == nil || aws.ToBool(out.IsTruncated) && page.Next == "" {
+		return page, remote.ForeignReply(http.StatusOK, service)
+	}
+	for _, object := range out.Contents {
+		page.Entries = append(page.Entries, remote.Entry{
+			Name: strings.TrimPrefix(aws.ToString(object.Key), s.prefix),
+			Info: storage.Info{Size: aws.ToInt64(object.Size), Stored: aws.ToTime(object.LastModified)},
 		})
-		if err != nil && !errors.Is(err, storage.ErrNotFound) {
-			return err
+	}
+	for _, folder := range out.CommonPrefixes {
+		page.Entries = append(page.Entries, remote.Entry{Name: strings.TrimPrefix(aws.ToString(folder.Prefix), s.prefix)})
+	}
+	return page, nil
+}
+
+func (s *server) Put(ctx context.Context, name string, content remote.Content, mode remote.PutMode) error {
+	out, err := call(ctx, s, s.client.PutObject, func() *awss3.PutObjectInput {
+		in := &awss3.PutObjectInput{
+			Bucket: &s.bucket, Key: new(s.prefix + name), Body: content.Reader(), ContentLength: &content.Size,
+			ContentMD5: &content.MD5, Metadata: map[string]string{checksumKey: content.CRC32C},
 		}
+		if mode == remote.IfAbsent {
+			in.IfNoneMatch = new("*")
+		}
+		return in
+	})
+	switch {
+	case mode == remote.IfAbsent && statusOf(err) == http.StatusNotImplemented:
+		return remote.Final(fmt.Errorf("the server refuses conditional writes with status 501, as Backblaze B2 does; without them %w", storage.ErrMayReplace))
+	case err == nil && out.ETag == nil:
+		return remote.ForeignReply(http.StatusOK, service)
+	}
+	return err
+}
+
+func (s *server) Remove(ctx context.Context, names []string) (int, error) {
+	if len(names) > 1 && !s.noBatches.Load() {
+		names = names[:min(len(names), maxBatch)]
+		err := s.removeBatch(ctx, names)
+		if status := statusOf(err); status != http.StatusBadRequest && status != http.StatusMethodNotAllowed && status != http.StatusNotImplemented {
+			return len(names), err
+		}
+		s.noBatches.Store(true)
+	}
+	out, err := call(ctx, s, s.client.DeleteObject, func() *awss3.DeleteObjectInput {
+		return &awss3.DeleteObjectInput{Bucket: &s.bucket, Key: new(s.prefix + names[0])}
+	})
+	if err == nil && rawResponse(out.ResultMetadata).ContentLength != 0 {
+		err = remote.ForeignReply(http.StatusOK, service)
+	}
+	return 1, err
+}
+
+func (s *server) removeBatch(ctx context.Context, names []string) error {
+	batch := &types.Delete{}
+	for _, name := range names {
+		batch.Objects = append(batch.Objects, types.ObjectIdentifier{Key: new(s.prefix + name)})
+	}
+	out, err := call(ctx, s, s.client.DeleteObjects,
+		func() *awss3.DeleteObjectsInput { return &awss3.DeleteObjectsInput{Bucket: &s.bucket, Delete: batch} },
+		awss3.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware)) // older servers demand Content-MD5
+	if err != nil {
+		return err
+	}
+	for _, failure := range out.Errors {
+		err := fmt.Errorf("%s was not removed: %s (%s)", aws.ToString(failure.Key), aws.ToString(failure.Message), aws.ToString(failure.Code))
+		switch aws.ToString(failure.Code) {
+		case "NoSuchKey":
+		case "InternalError", "SlowDown", "ServiceUnavailable":
+			return err
+		default:
+			return remote.Final(err)
+		}
+	}
+	if len(out.Deleted)+len(out.Errors) == 0 {
+		return remote.ForeignReply(http.StatusOK, service)
 	}
 	return nil
-}
-
-func (s *store) Lease(ctx context.Context, lease storage.Lease) (context.Context, func() error, error) {
-	err := storage.Put(ctx, s, lockObject, lease.Purpose)
-	if errors.Is(err, storage.ErrExists) {
-		err = fmt.Errorf("%s is %w; wait, or remove %s", s.Path(""), storage.ErrLocked, s.Path(lockObject))
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	return ctx, func() error { return s.Remove(context.WithoutCancel(ctx), lockObject) }, nil
-}
-
-func (s *store) Create(_ context.Context, name string) (storage.Upload, error) {
-	return &upload{store: s, name: name}, nil
-}
-
-// upload is sent in one request, which S3 allows up to 5 GiB.
-type upload struct {
-	spill.Buffer
-	store *store
-	name  string
-}
-
-func (u *upload) ReadBack() (io.ReadCloser, error) { return io.NopCloser(u.Content()), nil }
-func (u *upload) SetTime(time.Time)                {}
-func (u *upload) Discard()                         { u.Close() }
-
-// Commit can return storage.ErrExists for our own object, if the reply to a first try was lost.
-func (u *upload) Commit(ctx context.Context, _ ...string) error {
-	// The server checks both digests, so what it stores is what ReadBack gave.
-	md5Sum, sha256Sum := md5.New(), sha256.New()
-	size, err := io.Copy(io.MultiWriter(md5Sum, sha256Sum), u.Content())
-	if err != nil {
-		return err
-	}
-	options := minio.PutObjectOptions{DisableContentSha256: true} // which only turns chunked signing off
-	options.SetMatchETagExcept("*")
-	return u.store.retry(ctx, u.name, func() error {
-		info, err := u.store.client.PutObject(ctx, u.store.bucket, u.store.prefix+u.name, u.Content(), size,
-			base64.StdEncoding.EncodeToString(md5Sum.Sum(nil)), hex.EncodeToString(sha256Sum.Sum(nil)), options)
-		if err == nil && info.ETag == "" {
-			return errors.New("the reply has no ETag, so it does not come from an S3 server")
-		}
-		return err
-	})
 }
