@@ -67,7 +67,7 @@ func (s *server) explain(request *http.Request, status int, code, message string
 		return err
 	}
 	switch {
-	case remote.IsTransient(status):
+	case remote.IsTransient(status), status == http.StatusBadRequest && strings.Contains(message, "MD5"): // as Azurite puts it
 		return err
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		err = fmt.Errorf("%w; check the credentials, the clock, and the rights to read, write, list and delete", err)

@@ -20,8 +20,11 @@ type Proxy struct {
 }
 
 // NewProxy returns a proxy that passes everything on. The caller calls Close.
-func (s *Server) NewProxy() *Proxy {
-	target, _ := url.Parse(s.URL) // made from a listener's address
+func (s *Server) NewProxy() *Proxy { return NewProxy(s.URL) }
+
+// NewProxy returns such a proxy for any HTTP server.
+func NewProxy(serverURL string) *Proxy {
+	target, _ := url.Parse(serverURL) // made from a listener's address
 	server := httputil.NewSingleHostReverseProxy(target)
 	server.ErrorLog, server.Transport = log.New(io.Discard, "", 0), &http.Transport{MaxIdleConnsPerHost: 64}
 	p := &Proxy{}
