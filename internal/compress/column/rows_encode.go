@@ -61,7 +61,7 @@ func (e *Encoder) front(rows []Span, p rowsPlan) {
 	shared, suffixes := e.words.take(len(rows)), e.spans.take(len(rows))
 	var before []byte
 	for i, row := range rows {
-		n := uint32(commonPrefix(row.In(e.buf), before))
+		n := uint32(CommonPrefix(row.In(e.buf), before))
 		before, shared[i], suffixes[i] = row.In(e.buf), uint64(n), Span{row.at + n, row.size - n}
 	}
 	e.op(rowsFront)

@@ -133,7 +133,7 @@ func (e *Encoder) lookAt(rows []Span) (l look) {
 		l.oddSizes += len(row) & 1
 		row = row[:min(len(row), lookBytes)]
 		l.size += len(row)
-		l.prefix += commonPrefix(row, before)
+		l.prefix += CommonPrefix(row, before)
 		if bytes.Compare(row, before) >= 0 {
 			l.rising++
 		}
@@ -180,7 +180,8 @@ func differingBytes(a, b []byte) (n int) {
 	return n
 }
 
-func commonPrefix(a, b []byte) int {
+// CommonPrefix returns how many bytes at their start a and b share.
+func CommonPrefix(a, b []byte) int {
 	n, limit := 0, min(len(a), len(b))
 	for ; n+8 <= limit; n += 8 {
 		if differ := le.Uint64(a[n:]) ^ le.Uint64(b[n:]); differ != 0 {

@@ -107,27 +107,38 @@ func (d *Decoder) require(ok bool) bool {
 // those items and with p's Header, Free and Special. It overwrites p.Ranks, and
 // reports whether the values made up a page.
 func (d *Decoder) AppendPage(dst []byte, c *Context, p *page.Page, hasHole bool) ([]byte, bool) {
-	g := c.Relation.pageGroups()
-	code := g.itemCounts.Take()
+	if d.builder.Reset(); !d.takeItems(c, p, c.Relation.pageGroups().itemCounts.Take()) {
+		return dst, false
+	}
+	return d.builder.Append(dst, p, hasHole)
+}
+
+// FillPage is like AppendPage, but writes a whole page in place, and leaves its free space to the caller.
+func (d *Decoder) FillPage(dst *[page.Size]byte, c *Context, p *page.Page) bool {
+	code := c.Relation.pageGroups().itemCounts.Take()
+	if d.builder.Reset(); code&1 == 0 && len(p.Special) <= page.Size {
+		d.builder.ResetIn(dst[:page.Size-len(p.Special)])
+	}
+	return d.takeItems(c, p, code) && d.builder.Fill(dst, p)
+}
+
+// takeItems fills the builder and p.Ranks, given the page's value of itemCounts.
+func (d *Decoder) takeItems(c *Context, p *page.Page, code uint32) bool {
 	count, ranked := int(code>>1), code&1 != 0
-	d.builder.Reset()
 	switch d.failed = false; {
 	case count > page.MaxItems:
-		return dst, false
+		return false
 	case c.Form == Heap:
 		d.takeHeapItems(c, count)
 	case c.Form == Index:
 		d.takeIndexItems(c, count)
 	default:
-		return dst, false
+		return false
 	}
 	if p.Ranks = p.Ranks[:0]; ranked {
-		p.Ranks = d.takeRanks(&g.order, p.Ranks)
+		p.Ranks = d.takeRanks(&c.Relation.pages.order, p.Ranks)
 	}
-	if d.failed {
-		return dst, false
-	}
-	return d.builder.Append(dst, p, hasHole)
+	return !d.failed
 }
 
 // putBarePointer and takeBarePointer code the rest of a line pointer that has no item, once its state is known.

@@ -37,6 +37,9 @@ func NewPointer(offset int, state uint32, length int) Pointer {
 // Offset is where the item starts in the page, or the target of a Redirect.
 func (p Pointer) Offset() int { return int(p & 0x7FFF) }
 
+// WithOffset returns p with another offset.
+func (p Pointer) WithOffset(offset int) Pointer { return p&^0x7FFF | Pointer(offset) }
+
 // State is Unused, Normal, Redirect or Dead.
 func (p Pointer) State() uint32 { return uint32(p >> 15 & 3) }
 
@@ -51,32 +54,61 @@ type Header struct {
 	PruneXid uint32
 }
 
-// Image is a page without its hole, the unused middle. It is one that Parse has
-// accepted or a Builder has made, or else empty.
+// Image is a page without its hole, the unused middle. It is one that Parse or
+// HasValidBounds has accepted or a Builder has made, or else empty.
 type Image []byte
+
+// Lower returns pd_lower, where the line pointers end.
+func (im Image) Lower() int { return int(le.Uint16(im[12:])) }
+
+// Upper returns pd_upper, where the items start.
+func (im Image) Upper() int { return int(le.Uint16(im[14:])) }
+
+// SpecialAt returns pd_special, where the items end.
+func (im Image) SpecialAt() int { return int(le.Uint16(im[16:])) }
+
+// PruneXid returns pd_prune_xid.
+func (im Image) PruneXid() uint32 { return le.Uint32(im[20:]) }
+
+// HasValidBounds reports whether the parts that a page's header describes follow each other within a page.
+func HasValidBounds(im Image) bool {
+	return len(im) >= HeaderSize && im.Lower() >= HeaderSize && im.Lower()%pointerSize == 0 &&
+		im.Lower() <= im.Upper() && im.Upper() <= im.SpecialAt() && im.SpecialAt() <= Size && im.SpecialAt()%8 == 0
+}
 
 // Count returns the number of line pointers.
 func (im Image) Count() int {
 	if len(im) == 0 {
 		return 0
 	}
-	return (int(le.Uint16(im[12:])) - HeaderSize) / pointerSize
+	return (im.Lower() - HeaderSize) / pointerSize
 }
 
 // Pointer returns line pointer i, counting from 0.
 func (im Image) Pointer(i int) Pointer { return Pointer(le.Uint32(im[HeaderSize+pointerSize*i:])) }
+
+// AppendPointers appends line pointers from up to to.
+func (im Image) AppendPointers(dst []Pointer, from, to int) []Pointer {
+	for b := im[HeaderSize+pointerSize*from : HeaderSize+pointerSize*to]; len(b) >= pointerSize; b = b[pointerSize:] {
+		dst = append(dst, Pointer(le.Uint32(b)))
+	}
+	return dst
+}
 
 // Item returns what p points to, with the padding after it.
 func (im Image) Item(p Pointer) []byte {
 	return im[p.Offset()-(Size-len(im)):][:Align(p.Length())]
 }
 
-// Find returns item i without padding, or nil if there is none.
+// Find returns item i without padding, or nil if there is none within the image.
 func (im Image) Find(i int) []byte {
 	if i < 0 || i >= im.Count() || im.Pointer(i).Length() == 0 {
 		return nil
 	}
 	p := im.Pointer(i)
+	if p.Offset() < Size-len(im) || p.Offset()+Align(p.Length()) > Size {
+		return nil
+	}
 	return im.Item(p)[:p.Length()]
 }
 
@@ -97,13 +129,10 @@ type Page struct {
 // Parse takes image apart. It accepts only what a Builder can make again.
 // holeOffset is 0 if the image is the whole page.
 func (p *Page) Parse(image []byte, holeOffset int) bool {
-	if len(image) < HeaderSize {
+	if !HasValidBounds(image) {
 		return false
 	}
-	lower, upper, special := int(le.Uint16(image[12:])), int(le.Uint16(image[14:])), int(le.Uint16(image[16:]))
-	if lower < HeaderSize || lower%pointerSize != 0 || lower > upper || upper > special || special > Size || special%8 != 0 {
-		return false
-	}
+	lower, upper, special := Image(image).Lower(), Image(image).Upper(), Image(image).SpecialAt()
 	switch hole := Size - len(image); {
 	case holeOffset == 0 && hole == 0:
 		p.Free = image[lower:upper]
@@ -117,7 +146,7 @@ func (p *Page) Parse(image []byte, holeOffset int) bool {
 		LSN:      uint64(le.Uint32(image))<<32 | uint64(le.Uint32(image[4:])),
 		Checksum: le.Uint16(image[8:]),
 		Flags:    uint32(le.Uint16(image[10:])) | uint32(le.Uint16(image[18:]))<<16,
-		PruneXid: le.Uint32(image[20:]),
+		PruneXid: p.PruneXid(),
 	}
 
 	next, misplaced := special, 0
