@@ -57,12 +57,11 @@ func New(store storage.Store, config Config) *Archive {
 	return (&Archive{Config: config, Store: store, encode: Codec.encode}).SharingCores(1)
 }
 
-// Each file that is being coded takes about 90 MB, and each further thread on it some more.
-// Unless the user names a number of threads, these bounds keep a process under 400 MB.
+// Unless the user names a number of threads, these bounds keep a process under 400 MB. A file
+// that is being coded takes about 60 MB with one thread, and three times that with two.
 const (
-	defaultCoders       = 3
-	defaultThreadsEach  = 2
-	defaultThreadsAlone = 8
+	defaultCoders  = 4
+	defaultThreads = 8 // for a single file
 )
 
 // SharingCores returns the archive with its cores split between a number of
@@ -70,9 +69,9 @@ const (
 func (a *Archive) SharingCores(files int) *Archive {
 	threads, coders := a.Threads, min(files, a.Parallel)
 	if threads == 0 {
-		threads, coders = min(runtime.GOMAXPROCS(0), defaultThreadsAlone), min(coders, defaultCoders)
+		threads, coders = min(runtime.GOMAXPROCS(0), defaultThreads), min(coders, defaultCoders)
 		if coders > 1 {
-			threads = min(threads, coders*defaultThreadsEach)
+			threads = min(threads, coders)
 		}
 	}
 	shared := *a

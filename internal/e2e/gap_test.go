@@ -115,6 +115,7 @@ func TestASwitchoverAmongThreeNodesDoesNotStallArchiving(t *testing.T) {
 				standby.follow(second)
 			}
 			second.write(1200)
+			second.SQL("CHECKPOINT") // after which the others offer the old timeline's files, to be rid of them
 			last := second.archiveAll()
 			for _, node := range []cluster{third, first} {
 				node.catchUpWith(second)

@@ -48,7 +48,7 @@ func (c cluster) advance() string {
 func (c cluster) labelFile() string {
 	label, err := walfile.ParseBackupLabel(string(pgtest.ReadFile(c.t, c.DataDir+"/backup_label")))
 	pgtest.Must(c.t, err)
-	return fmt.Sprintf("%s.%08X.backup", label.First.Text, label.Start%(1<<20))
+	return fmt.Sprintf("%s.%08X.backup", label.First.Text, uint64(label.Start)%(1<<20))
 }
 
 func TestPruneKeepsTheBackupThatTheLiveTimelineGrewFrom(t *testing.T) {
