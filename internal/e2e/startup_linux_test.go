@@ -65,6 +65,8 @@ func TestNoFailureToStartPromotes(t *testing.T) {
 	// attempt starts a recovery that may not have the last segment, and so must never promote.
 	attempt := func(command string, meanwhile func(logged int)) {
 		t.Helper()
+		// The server would fall back on what an earlier attempt has restored.
+		workspace{t, b.DataDir}.ok("rm -f pg_wal/0*")
 		b.Configure("restore_command = " + shellcmd.QuoteSetting(fmt.Sprintf("ulimit -c 0; [ %%f != %s ] || exit 200; exec %s --posix -c '%s'", last, bash, command)))
 		logged := len(b.Log())
 		b.Launch()
