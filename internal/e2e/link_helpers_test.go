@@ -103,7 +103,10 @@ func (w workspace) startEnd(args string) linkEnd {
 
 func (l linked) startFar(flags string) linkEnd {
 	l.t.Helper()
-	return l.startEnd(fmt.Sprintf("server --listen 127.0.0.1:0 --upstream 127.0.0.1:%d %s", l.Port, flags))
+	if !strings.Contains(flags, "--upstream ") {
+		flags += fmt.Sprintf(" --upstream 127.0.0.1:%d", l.Port)
+	}
+	return l.startEnd("server --listen 127.0.0.1:0 " + flags)
 }
 
 func (l linked) startNear(far linkEnd, flags string) linkEnd {

@@ -191,7 +191,7 @@ func TestReceiverBesideArchiveCommandStoresTheServersBytes(t *testing.T) {
 	primary.write(10)
 	primary.waitForReceiver() // only because the server asks
 	receiver.waitForPage("/healthz", "^200")
-	receiver.waitForPage("/metrics", `(?s)streaming 1\n.*wal_bytes_total [1-9].*waiting_segments 0\n.*archived_segments_total [6-9]\n.*failures_total 0\n`)
+	receiver.waitForPage("/metrics", `(?s)failures_total 0\n.*archived_segments_total [6-9]\n.*streaming 1\n.*waiting_segments 0\n.*wal_bytes_total [1-9]`)
 
 	// A shutdown waits for the receiver, which then waits for the server.
 	primary.Stop()
