@@ -30,6 +30,7 @@ func unfinished(records int, lastFiller byte, stale uint64) []byte {
 	copy(segment[xlog.PageSize:], write(stale<<20+xlog.PageSize, 3000))
 	// The first page is filled by the rest of a record from the segment before.
 	copy(segment, segmentOf(ourCluster, 1)[:xlog.LongHeaderSize])
+	segment[2] |= 1 // XLP_FIRST_IS_CONTRECORD
 	binary.LittleEndian.PutUint32(segment[16:], xlog.PageSize-xlog.LongHeaderSize)
 	copy(segment[xlog.PageSize:], write(1<<20+xlog.PageSize, records))
 	return segment

@@ -20,7 +20,9 @@ const PageSize = 8192
 const (
 	flagContinues = 0x01
 	flagLong      = 0x02
-	allPageFlags  = 0x0F
+	// flagOverwrites is on the page that follows a record which a crash left unfinished.
+	flagOverwrites = 0x08
+	allPageFlags   = 0x0F
 )
 
 // Limits of wal_segment_size.
@@ -88,6 +90,9 @@ func ParsePageHeader(b []byte) (PageHeader, bool) {
 	}
 	return h, true
 }
+
+// IsKnown reports whether we know the records of the segment that starts with h.
+func (h PageHeader) IsKnown() bool { return h.PageSize == PageSize && h.Magic.Major() != 0 }
 
 // StartsSegment reports whether h can be the first header of a segment.
 func (h PageHeader) StartsSegment() bool {

@@ -7,9 +7,20 @@ import (
 	"testing"
 )
 
+const testSegmentSize = 16 << 20
+
+// segmentWriter has written the first header of a segment.
+func segmentWriter(number uint64) *Writer {
+	w := &Writer{Magic: FirstWithMergedPrune, LSN: number * testSegmentSize}
+	w.turnPage(0)
+	w.Log[2] = flagLong
+	w.Log = le.AppendUint32(le.AppendUint32(le.AppendUint64(w.Log, 7), testSegmentSize), PageSize)
+	return w
+}
+
 // writeLog returns whole pages, and for each record its main data and the pages that it touches.
 func writeLog(seed uint64) (log []byte, mains [][]byte, pages [][2]int) {
-	random, w := rand.New(rand.NewPCG(seed, 0)), Writer{Magic: FirstWithMergedPrune, LSN: 5 * PageSize}
+	random, w := rand.New(rand.NewPCG(seed, 0)), segmentWriter(1)
 	for i := range 300 {
 		main, first := bytes.Repeat([]byte{byte(i)}, 1+random.IntN(1<<random.IntN(16))), len(w.Log)/PageSize
 		w.Append(&Record{Extras: HasLongMain, Main: main})
@@ -19,9 +30,10 @@ func writeLog(seed uint64) (log []byte, mains [][]byte, pages [][2]int) {
 }
 
 func readLog(r *Reader, log []byte) (mains [][]byte) {
+	first, _ := ParsePageHeader(log)
+	r.Begin(first)
 	for page := range slices.Chunk(log, PageSize) {
-		h, _ := ParsePageHeader(page)
-		for record := range r.Records(h, page) {
+		for record := range r.Records(page) {
 			mains = append(mains, bytes.Clone(record.Main))
 		}
 	}
@@ -30,7 +42,7 @@ func readLog(r *Reader, log []byte) (mains [][]byte) {
 
 func TestReaderLosesOnlyTheRecordsOfAMissingPage(t *testing.T) {
 	log, mains, pages := writeLog(1)
-	for missing := range len(log) / PageSize {
+	for missing := 1; missing < len(log)/PageSize-1; missing++ {
 		var want [][]byte
 		for i, main := range mains {
 			if missing < pages[i][0] || missing > pages[i][1] {
@@ -38,16 +50,16 @@ func TestReaderLosesOnlyTheRecordsOfAMissingPage(t *testing.T) {
 			}
 		}
 		var r Reader
-		got := readLog(&r, slices.Concat(log[:missing*PageSize], log[(missing+1)*PageSize:]))
-		if !slices.EqualFunc(got, want, bytes.Equal) || r.Unsound > 0 {
-			t.Fatalf("without page %d: got %d records and %d unsound ones, want %d", missing, len(got), r.Unsound, len(want))
+		got := readLog(&r, slices.Concat(log[:missing*PageSize], make([]byte, PageSize), log[(missing+1)*PageSize:]))
+		if !slices.EqualFunc(got, want, bytes.Equal) || r.Ending() != Damaged {
+			t.Fatalf("without page %d: got %d records and the ending %d, want %d", missing, len(got), r.Ending(), len(want))
 		}
 	}
 }
 
 func TestReaderStopsAtAnOldRecordOfARecycledPage(t *testing.T) {
-	old, fresh := Writer{Magic: FirstWithMergedPrune, LSN: PageSize}, Writer{Magic: FirstWithMergedPrune, LSN: 9 * PageSize}
-	for _, w := range []*Writer{&old, &old, &fresh} {
+	old, fresh := segmentWriter(1), segmentWriter(9)
+	for _, w := range []*Writer{old, old, fresh} {
 		w.Append(&Record{Extras: HasShortMain, Main: []byte("same size")})
 	}
 	page := make([]byte, PageSize)

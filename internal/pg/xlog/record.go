@@ -66,6 +66,14 @@ type Record struct {
 	TopXid     uint32
 	Blocks     []Block
 	Main       []byte
+
+	// Only a Reader sets the rest.
+
+	// End is the server's EndRecPtr: aligned, and after a switch the start of the next segment.
+	End uint64
+	// Size is xl_tot_len.
+	Size  int
+	Magic Magic
 }
 
 // Block is a record's reference to a block of a relation.

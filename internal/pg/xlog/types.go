@@ -3,7 +3,6 @@ package xlog
 import (
 	"fmt"
 	"strings"
-	"time"
 )
 
 // Type is what pg_waldump counts records by: a resource manager and one of its operations.
@@ -20,24 +19,16 @@ func TypeOf(rmgr, info uint8) Type {
 	return Type{rmgr, info >> 4}
 }
 
+// infoSwitch is XLOG_SWITCH.
+const infoSwitch = 0x40
+
 // IsSwitch reports whether the record ends its segment early.
-func (r *Record) IsSwitch() bool { return r.Type() == Type{rmgrXLOG, 4} }
+func (r *Record) IsSwitch() bool { return r.Type() == TypeOf(rmgrXLOG, infoSwitch) }
 
 // ImageRecord returns the record with which the server would log a block's image alone.
 func ImageRecord(b Block) *Record {
 	b.ID, b.Flags, b.Data = 0, b.Flags&^(BlockHasData|BlockSameRel), nil
 	return &Record{Rmgr: rmgrXLOG, Info: 0xB0, Blocks: []Block{b}}
-}
-
-// Epoch is the server's zero of time, in Unix microseconds.
-const Epoch = 946_684_800_000_000
-
-// EndTime returns when a transaction ended, if this is its commit or abort record.
-func (r *Record) EndTime() (time.Time, bool) {
-	if t := r.Type(); t != (Type{rmgrTransaction, 0}) && t != (Type{rmgrTransaction, 2}) || len(r.Main) < 8 {
-		return time.Time{}, false
-	}
-	return time.UnixMicro(Epoch + int64(le.Uint64(r.Main))).UTC(), true
 }
 
 var rmgrNames = [...]string{

@@ -140,7 +140,8 @@ func (a *analysis) readSegment(s segment, tries func(piece int) bool) error {
 	a.clusters[file.head.SystemID] = true
 	a.pace.enter(file.head.LSN / uint64(file.head.SegmentSize))
 
-	scan := segmentScan{analysis: a, head: file.head, next: file.head.LSN, end: file.head.LSN}
+	a.reader.Begin(file.head)
+	scan := segmentScan{analysis: a, next: file.head.LSN}
 	for piece := 0; err == nil; piece++ {
 		var n int
 		n, err = general.ReadFull(file, a.piece[:min(pieceSize, file.head.LSN+uint64(file.head.SegmentSize)-scan.next)])
@@ -154,7 +155,7 @@ func (a *analysis) readSegment(s segment, tries func(piece int) bool) error {
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		a.warn("%s was read only in part: %v", s.path, err)
-	case scan.damaged:
+	case a.reader.Ending() == xlog.Damaged:
 		a.warn("%s has pages or records that are damaged, or changed while it was read; they are left out", s.path)
 	}
 	return nil

@@ -3,6 +3,7 @@ package analyze
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -41,23 +42,23 @@ func nameAt(n int) string { return walfile.SegmentAt(1, walfile.LSN(n)*segmentSi
 
 // writtenPages returns the first pages of segment n, each with a page image and, n
 // minutes into the year 2000, a commit. The rest of the file is left to the caller.
-func writtenPages(n, pages int) (written []byte) {
+func writtenPages(n, pages int) []byte {
 	random := rand.New(rand.NewPCG(uint64(n), 0))
+	w := xlog.Writer{Magic: magic18, LSN: uint64(n * segmentSize)}
+	w.Log = pgtest.FakeSegment{SystemID: 7, LSN: w.LSN, Size: segmentSize}.Bytes()[:xlog.LongHeaderSize]
 	for range pages {
 		var image []byte
 		for len(image) < 7000 {
 			image = fmt.Append(image, "row ", random.IntN(1000), " of the table")
 		}
-		w := xlog.Writer{Magic: magic18, LSN: uint64(n*segmentSize + len(written))}
-		if len(written) == 0 {
-			w.Log = pgtest.FakeSegment{SystemID: 7, LSN: w.LSN, Size: segmentSize}.Bytes()[:xlog.LongHeaderSize]
-			binary.LittleEndian.PutUint16(w.Log, magic18)
-		}
 		w.Append(xlog.ImageRecord(xlog.Block{Flags: xlog.BlockHasImage, ImageFlags: 1, Relation: xlog.Relation{1, 2, 3}, Image: image[:7000]}))
-		w.Append(&xlog.Record{Rmgr: 1, Extras: xlog.HasShortMain, Main: binary.LittleEndian.AppendUint64(nil, uint64(n)*60e6)})
-		written = append(append(written, w.Log...), make([]byte, xlog.PageSize-len(w.Log))...)
+		commit := &xlog.Record{Rmgr: 1, Extras: xlog.HasLongMain, Main: binary.LittleEndian.AppendUint64(nil, uint64(n)*60e6)}
+		for (len(w.Log)+commit.HeadersSize()+len(commit.Main))%xlog.PageSize != 0 { // noise fills the page
+			commit.Main = append(commit.Main, byte(random.Uint32()))
+		}
+		w.Append(commit)
 	}
-	return written
+	return w.Log
 }
 
 func segmentOf(n, pages int) []byte {
@@ -118,7 +119,7 @@ func TestEveryStoredFormIsRead(t *testing.T) {
 	files["key"] = []byte(identity.String())
 	dir := folderOf(t, files)
 
-	if _, err := Run(t.Context(), []string{dir}, Config{}); err == nil || !strings.Contains(err.Error(), "--identity") {
+	if _, err := Run(t.Context(), []string{dir}, Config{}); !errors.Is(err, seal.ErrNoIdentity) {
 		t.Errorf("with no key, the error is %v", err)
 	}
 	keys, err := seal.Load(nil, nil, []string{dir + "/key"})

@@ -34,7 +34,8 @@ func newRecordTrials() *recordTrials {
 	return t
 }
 
-func (t *recordTrials) add(r *xlog.Record, size int, images *imageTrials) {
+func (t *recordTrials) add(r *xlog.Record, images *imageTrials) {
+	size := r.Size
 	for i := range r.Blocks {
 		stored, plain := imageSizes(&r.Blocks[i])
 		size += plain - stored

@@ -5,11 +5,7 @@ import "github.com/pgcinch/pgcinch/internal/pg/xlog"
 // segmentScan hands the records of one segment to the counts and the trials.
 type segmentScan struct {
 	*analysis
-	head      xlog.PageHeader
-	next, end uint64 // the positions after the last page that was seen, and after the last that was in use
-	switched  bool   // the server closed the segment early
-	stumbled  bool   // at something that is damage unless the log ends there
-	damaged   bool
+	next uint64 // the position of the next page
 }
 
 // readPiece takes the next pages of the segment, and may change them.
@@ -24,8 +20,8 @@ func (s *segmentScan) readPiece(piece []byte, try bool) error {
 		s.readPage(piece[at:at+xlog.PageSize], try)
 	}
 	// An archive gets a segment that was closed early whole, with its zeros.
-	if !s.switched {
-		piece = piece[:max(start, s.end)-start]
+	if !s.reader.Switched() {
+		piece = piece[:max(start, s.reader.Written())-start]
 	}
 	s.archive.plainBytes += int64(len(piece))
 	if !try || len(piece) == 0 {
@@ -36,23 +32,18 @@ func (s *segmentScan) readPiece(piece []byte, try bool) error {
 
 func (s *segmentScan) readPage(page []byte, try bool) {
 	h, _ := xlog.ParsePageHeader(page)
-	if s.next += xlog.PageSize; h.LSN+xlog.PageSize != s.next || h.Magic != s.head.Magic || s.switched {
-		clear(page) // it is unwritten, or left from the file's last use
-		s.stumbled = true
-		return
-	}
-	s.end, s.damaged = s.next, s.damaged || s.stumbled
 	s.tally.walBytes += int64(h.Size())
-	unsound := s.reader.Unsound
-	for r := range s.reader.Records(h, page) {
-		s.tally.add(r, s.reader.Size())
+	for r := range s.reader.Records(page) {
+		s.tally.add(r)
 		s.pace.add(r, s.tally.walBytes)
-		s.images.add(r, h.Magic)
-		s.records.add(r, s.reader.Size(), s.images)
+		s.images.add(r, r.Magic)
+		s.records.add(r, s.images)
 		if try {
-			s.archive.sort(r, h.Magic)
+			s.archive.sort(r, r.Magic)
 		}
-		s.switched = r.IsSwitch()
 	}
-	s.stumbled = s.reader.Unsound > unsound
+	if s.next += xlog.PageSize; s.reader.Written() != s.next {
+		s.tally.walBytes -= int64(h.Size())
+		clear(page) // it is unwritten, or left from the file's last use
+	}
 }

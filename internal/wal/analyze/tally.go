@@ -29,15 +29,15 @@ func entry[K comparable, V any](m map[K]*V, key K) *V {
 }
 
 // add gives each block's bytes to its relation, and the rest of the record to that of the first.
-func (t *tally) add(r *xlog.Record, size int) {
+func (t *tally) add(r *xlog.Record) {
 	if t.lastLSN = r.LSN; t.firstLSN == 0 {
 		t.firstLSN = r.LSN
 	}
-	t.walBytes += int64(xlog.Align(size))
+	t.walBytes += int64(xlog.Align(r.Size))
 	stats := entry(t.types, r.Type())
 	stats.Records++
-	stats.RecordBytes += int64(size)
-	rest := int64(size)
+	stats.RecordBytes += int64(r.Size)
+	rest := int64(r.Size)
 	var owner xlog.Relation
 	for i := range r.Blocks {
 		b := &r.Blocks[i]
@@ -67,8 +67,8 @@ type moment struct {
 func (p *pace) enter(segment uint64) { p.here.segment, p.here.read = segment, p.here.read+1 }
 
 func (p *pace) add(r *xlog.Record, walBytes int64) {
-	if ended, ok := r.EndTime(); ok {
-		p.here.time, p.here.walBytes = ended, walBytes
+	if end, ok := r.TransactionEnd(); ok && !end.Prepared {
+		p.here.time, p.here.walBytes = end.Time, walBytes
 		if p.last = p.here; p.first.read == 0 {
 			p.first = p.here
 		}
