@@ -5,7 +5,7 @@ NFPM := $(CURDIR)/bin/nfpm-$(NFPM_VERSION)/nfpm
 
 MODULES := . bench internal/sys/simd/gen
 CONCURRENT := ./walcodec ./journal ./internal/archive ./internal/compress/column ./internal/sys/workers ./internal/sys/durable ./internal/gpfdist \
-	./internal/link ./internal/link/wirecodec ./internal/sys/metrics ./internal/store ./internal/archive/stream ./internal/wal/transcode
+	./internal/link ./internal/link/wirecodec ./internal/sys/metrics ./internal/storage/dir ./internal/storage/remote ./internal/archive/stream ./internal/wal/transcode
 
 export CGO_ENABLED := 0
 # Cached findings name their files by full path, so checkouts cannot share them.
