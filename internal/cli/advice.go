@@ -16,6 +16,7 @@ type advice struct {
 // allAdvice joins the tables of the commands' files.
 func allAdvice() []advice {
 	return slices.Concat(
+		storageAdvice(),
 		toolAdvice(),
 		receiveAdvice(),
 		archiveAdvice(),
