@@ -194,6 +194,16 @@ func (c *Conn) Major() int {
 	return major
 }
 
+// LocalPID returns the server's process for this connection, or 0 if the server is on another machine.
+// Behind a tunnel, or in a container, that number is some other process's.
+func (c *Conn) LocalPID() int {
+	remote, isTCP := c.pg.Conn().RemoteAddr().(*net.TCPAddr)
+	if local, _ := c.pg.Conn().LocalAddr().(*net.TCPAddr); isTCP && !remote.IP.IsLoopback() && !remote.IP.Equal(local.IP) {
+		return 0
+	}
+	return int(c.pg.PID())
+}
+
 // Show returns a setting of the server, on either kind of connection.
 func (c *Conn) Show(ctx context.Context, name string) (string, error) {
 	row, err := c.row(ctx, "SHOW "+name, 1)

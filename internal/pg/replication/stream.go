@@ -20,6 +20,8 @@ import (
 // TickInterval is the time between a stream's Tick events.
 const TickInterval = 250 * time.Millisecond
 
+var errEnded = errors.New("the server ended the stream")
+
 // EventKind is what has happened in a stream.
 type EventKind int
 
@@ -31,7 +33,7 @@ const (
 	Began
 	// Data carries WAL that follows the last without a gap.
 	Data
-	// Keepalive carries only ServerEnd and ReplyRequested.
+	// Keepalive carries no WAL, and may ask for a reply.
 	Keepalive
 	// Ending means that the timeline has no more WAL. It is the last chance to Report.
 	Ending
@@ -44,6 +46,7 @@ type Event struct {
 	Kind           EventKind
 	WAL            []byte // valid until the next event
 	ServerEnd      walfile.LSN
+	ServerTime     time.Time
 	ReplyRequested bool
 	NextTimeline   uint32
 }
@@ -116,8 +119,10 @@ func (s *Stream) Next() (Event, error) {
 				return s.parse(message.Data)
 			}
 		case *pgproto3.CopyDone:
-			s.ending = true
-			return Event{Kind: Ending}, nil
+			if s.copying { // or else it answers ours
+				s.ending = true
+				return Event{Kind: Ending}, nil
+			}
 		case *pgproto3.CommandComplete:
 			if s.copying {
 				return Event{}, errors.New("the server is shutting down")
@@ -131,7 +136,7 @@ func (s *Stream) Next() (Event, error) {
 			s.copying, s.refusal = false, pgconn.ErrorResponseToPgError(message)
 		case *pgproto3.ReadyForQuery:
 			if s.nextTimeline <= s.timeline {
-				return Event{}, cmp.Or(s.refusal, errors.New("the server ended the stream"))
+				return Event{}, cmp.Or(s.refusal, errEnded)
 			}
 			return Event{Kind: Ended, NextTimeline: s.nextTimeline}, nil
 		}
@@ -146,10 +151,10 @@ func (s *Stream) parse(data []byte) (Event, error) {
 			err = fmt.Errorf("the server sent WAL from %s, where %s was due", start, s.end)
 		}
 		s.end += walfile.LSN(len(message.WALData))
-		return Event{Kind: Data, WAL: message.WALData, ServerEnd: walfile.LSN(message.ServerWALEnd)}, err
+		return Event{Kind: Data, WAL: message.WALData, ServerEnd: walfile.LSN(message.ServerWALEnd), ServerTime: message.ServerTime}, err
 	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 		message, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
-		return Event{Kind: Keepalive, ServerEnd: walfile.LSN(message.ServerWALEnd), ReplyRequested: message.ReplyRequested}, err
+		return Event{Kind: Keepalive, ServerEnd: walfile.LSN(message.ServerWALEnd), ServerTime: message.ServerTime, ReplyRequested: message.ReplyRequested}, err
 	}
 	return Event{}, fmt.Errorf("the server sent an unknown message, %.8q", data)
 }

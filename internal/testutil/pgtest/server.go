@@ -61,6 +61,9 @@ func Init(t testing.TB, opts Options) *Server {
 	return s
 }
 
+// Empty returns a stopped server whose data directory the caller is to make.
+func Empty(t testing.TB, major int) *Server { t.Helper(); return newServer(t, major) }
+
 func newServer(t testing.TB, major int) *Server {
 	t.Helper()
 	if binDirs()[major] == "" {
