@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"filippo.io/age"
+
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
@@ -44,4 +46,12 @@ func TestAnalyzeRefusesBadInput(t *testing.T) {
 	w.want(failure, "pgcinch wal analyze --html $SEG other", "would overwrite")
 	w.want(failure, "cp $SEG copy; pgcinch wal analyze --html ./copy copy", "would overwrite")
 	w.want(failure, "chmod 0 $SEG; pgcinch wal analyze .", "the user who owns")
+}
+
+func TestAnalyzeAsksForTheKey(t *testing.T) {
+	w := newWorkspace(t)
+	identity, err := age.GenerateX25519Identity()
+	pgtest.Must(t, err)
+	w.ok("mkdir a; pgcinch wal push --archive a --recipient " + identity.Recipient().String() + " $SEG")
+	w.want(failure, "pgcinch wal analyze a", "it is encrypted", "--identity")
 }

@@ -5,16 +5,15 @@ package analyze
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strings"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
-	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
 )
 
@@ -27,7 +26,7 @@ const (
 const (
 	// fewestSampled keeps a sample of huge segments from resting on one.
 	fewestSampled = 4
-	// triedShare is the part of SampleBytes that the archive codecs run on.
+	// The archive codecs run on SampleBytes divided by triedShare.
 	triedShare = 4
 	// pieceSize is how much of a segment is in memory at once.
 	pieceSize = 16 << 20
@@ -49,6 +48,8 @@ type Config struct {
 type analysis struct {
 	config   Config
 	warnings []string
+	stores   []storage.Store // to close
+	decoder  *archive.Archive
 
 	segments, read, ignored int
 	first                   xlog.PageHeader // of the first segment that was read
@@ -67,9 +68,14 @@ type analysis struct {
 // them, a data directory or an archive's URL.
 func Run(ctx context.Context, paths []string, config Config) (*Report, error) {
 	a := &analysis{
-		config: config, clusters: map[uint64]bool{}, piece: make([]byte, pieceSize),
+		config: config, decoder: newDecoder(config.Keys), clusters: map[uint64]bool{}, piece: make([]byte, pieceSize),
 		tally: newTally(), images: newImageTrials(), records: newRecordTrials(), archive: newArchiveTrials(),
 	}
+	defer func() {
+		for _, store := range a.stores {
+			_ = store.Close() // it was only read
+		}
+	}()
 	all, err := a.find(ctx, paths)
 	if err != nil {
 		return nil, err
@@ -97,7 +103,7 @@ func (a *analysis) readSample(all []segment) error {
 	if a.config.SampleBytes > 0 {
 		tried = min(pieces, max(fewestSampled, int(a.config.SampleBytes/triedShare/min(size, pieceSize))))
 	}
-	// The first piece with WAL stands in for the first pick, since all others may be unwritten.
+	// All the picks might be unwritten, so the first piece that has WAL is tried in place of the first pick.
 	triedPieces := spread(tried, pieces)[1:]
 	for done, i := range spread(count, len(all)) {
 		if a.config.Progress != nil {
@@ -114,8 +120,8 @@ func (a *analysis) readSample(all []segment) error {
 	return nil
 }
 
-// spread picks one of total from each of n equal stretches, in order. Its place there
-// varies, so that the picks cannot fall into step with the server's checkpoints.
+// spread cuts 0 to total into n equal stretches, and picks one number from each. The place within
+// the stretch varies, so that the picks cannot fall into step with the server's checkpoints.
 func spread(n, total int) []int {
 	picks := make([]int, n)
 	for i := range picks {
@@ -124,41 +130,6 @@ func spread(n, total int) []int {
 		picks[i] = from + int(place*float64(to-from))
 	}
 	return picks
-}
-
-// readSegment counts what a segment holds. tries says which pieces the archive codecs get.
-func (a *analysis) readSegment(s segment, tries func(piece int) bool) error {
-	file, err := a.open(s)
-	if file == nil {
-		a.segments, a.ignored = a.segments-1, a.ignored+1
-		return err
-	}
-	defer file.Close()
-	if a.read++; a.read == 1 {
-		a.first = file.head
-	}
-	a.clusters[file.head.SystemID] = true
-	a.pace.enter(file.head.LSN / uint64(file.head.SegmentSize))
-
-	a.reader.Begin(file.head)
-	scan := segmentScan{analysis: a, next: file.head.LSN}
-	for piece := 0; err == nil; piece++ {
-		var n int
-		n, err = general.ReadFull(file, a.piece[:min(pieceSize, file.head.LSN+uint64(file.head.SegmentSize)-scan.next)])
-		if n == 0 {
-			break
-		}
-		if err := scan.readPiece(a.piece[:n], tries(piece)); err != nil {
-			return err
-		}
-	}
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		a.warn("%s was read only in part: %v", s.path, err)
-	case a.reader.Ending() == xlog.Damaged:
-		a.warn("%s has pages or records that are damaged, or changed while it was read; they are left out", s.path)
-	}
-	return nil
 }
 
 const mostWarnings = 20

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"filippo.io/age"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
@@ -259,5 +260,40 @@ func TestSpreadPicksEachOnce(t *testing.T) {
 				t.Fatalf("%d of %d: %v", n, total, picks)
 			}
 		}
+	}
+}
+
+func TestBarmansTreeIsReadInPlace(t *testing.T) {
+	var gzipped, snappy bytes.Buffer
+	pgtest.Must(t, stream.CompressAs(general.FileGzip, &gzipped, bytes.NewReader(segmentOf(1, 2))))
+	w := s2.NewWriter(&snappy, s2.WriterSnappyCompat())
+	pgtest.Must(t, errors.Join(w.EncodeBuffer(segmentOf(2, 2)), w.Close()))
+	home := t.TempDir()
+	write := func(path string, content []byte) {
+		pgtest.Must(t, os.MkdirAll(filepath.Dir(home+path), 0o700))
+		pgtest.Must(t, os.WriteFile(home+path, content, 0o600))
+	}
+	write("/main/wals/0000000100000000/"+nameAt(1), gzipped.Bytes())
+	write("/main/wals/0000000100000000/"+nameAt(2), snappy.Bytes())
+	write("/main/wals/xlog.db", []byte(nameAt(1)))
+	wantRead(t, mustRun(t, Config{}, home+"/main/wals"), 4, 0)
+	wantRead(t, mustRun(t, Config{}, "file://"+home), 4, 0, "/main/wals was read")
+
+	write("/main/streaming/"+nameAt(3)+".partial", segmentOf(3, 1))
+	if _, err := Run(t.Context(), []string{home}, Config{}); err == nil || !strings.Contains(err.Error(), "name "+home+"/main/streaming or "+home+"/main/wals") {
+		t.Errorf("with two folders of WAL, the error is %v", err)
+	}
+}
+
+func TestSegmentLargerThanAPieceIsReadWhole(t *testing.T) {
+	const size = 2 * pieceSize
+	w := xlog.Writer{Magic: magic18, LSN: size, Log: pgtest.FakeSegment{LSN: size, Size: size}.Bytes()[:xlog.LongHeaderSize]}
+	records := int64(0)
+	for ; len(w.Log) < pieceSize+segmentSize; records++ {
+		w.Append(&xlog.Record{Extras: xlog.HasLongMain, Main: make([]byte, 500_000)})
+	}
+	r := mustRun(t, Config{}, folderOf(t, map[string][]byte{"cut": w.Log})+"/cut")
+	if r.Total.Records != records || r.Input.WALBytes != int64(len(w.Log)) || len(r.Warnings) > 0 {
+		t.Errorf("got %+v, %+v and %q, want %d records in %d bytes", r.Total, r.Input, r.Warnings, records, len(w.Log))
 	}
 }

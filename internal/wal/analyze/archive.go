@@ -73,12 +73,12 @@ func newArchiveTrials() *archiveTrials {
 	}
 }
 
-// sort adds a record of the piece to be tried next to the logs of its parts.
-func (t *archiveTrials) sort(r *xlog.Record, magic xlog.Magic) {
+// addByType puts a record's images, and the rest of it, in the logs of its type.
+func (t *archiveTrials) addByType(r *xlog.Record) {
 	log := func(images bool) *xlog.Writer {
 		w := entry(t.logs, part{r.Type(), images})
 		if len(w.Log) == 0 {
-			w.Magic, w.LSN = magic, r.LSN-r.LSN%xlog.PageSize
+			w.Magic, w.LSN = r.Magic, r.LSN-r.LSN%xlog.PageSize
 		}
 		return w
 	}
@@ -144,7 +144,7 @@ func (t *archiveTrials) apportion(f *form) error {
 	return nil
 }
 
-// scale returns what one byte of the trials' output stands for, among walBytes.
+// scale returns the factor that takes the trials' results to walBytes of WAL.
 func (t *archiveTrials) scale(walBytes int64) float64 {
 	return float64(walBytes) / float64(max(1, t.triedWAL))
 }

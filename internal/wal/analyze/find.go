@@ -3,33 +3,17 @@ package analyze
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
-	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
-
-// segment is a file that may hold WAL.
-type segment struct {
-	path string // for messages
-	get  func() (io.ReadCloser, error)
-	// name has no Text if the file is not named as a segment. Its Kind is Partial for an unfinished one.
-	name walfile.Name
-	// From a header: its own, or that of the last segment of its folder and timeline.
-	cluster uint64
-	size    int64
-}
 
 // find lists the segments that count, in the order in which they were written.
 func (a *analysis) find(ctx context.Context, paths []string) (all []segment, _ error) {
@@ -61,7 +45,7 @@ func (a *analysis) list(ctx context.Context, path string) (listed []segment, _ e
 		return nil, err
 	case err != nil: // a URL
 	case info.Mode().IsRegular():
-		name, known := nameOf(filepath.Base(path))
+		name, known := heldBy(path)
 		if known && !name.HoldsWAL() {
 			return nil, nil
 		}
@@ -73,42 +57,64 @@ func (a *analysis) list(ctx context.Context, path string) (listed []segment, _ e
 			path += "/pg_wal"
 		}
 	}
+	return a.listFolder(ctx, path)
+}
 
-	folder, err := location.Open(ctx, path, a.config.Storage)
+// listFolder also looks below the folder if it has no segments, as the top of another tool's repository has none.
+func (a *analysis) listFolder(ctx context.Context, path string) (listed []segment, _ error) {
+	store, err := location.Open(ctx, path, a.config.Storage)
 	if err != nil {
 		return nil, err
 	}
-	for object, err := range (index.Index{Store: folder}).Objects(ctx) {
+	a.stores = append(a.stores, store)
+	tree := index.Index{Store: store}
+	var folders []string
+	for object, err := range tree.Objects(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		if name, known := nameOf(filepath.Base(object.Name)); known && name.HoldsWAL() {
-			get := func() (io.ReadCloser, error) { return folder.Get(ctx, object.Name) }
-			listed = append(listed, segment{path: folder.Path(object.Name), name: name, get: get})
+		if object.Folder {
+			folders = append(folders, object.Name)
+		} else if name, ok := heldBy(object.Name); ok && name.HoldsWAL() {
+			get := func() (io.ReadCloser, error) { return store.Get(ctx, object.Name) }
+			listed = append(listed, segment{path: store.Path(object.Name), name: name, get: get})
 		}
 	}
-	if len(listed) == 0 {
-		a.warn("%s holds no file that is named as a segment", path)
+	if len(listed) > 0 {
+		return listed, nil
 	}
-	return listed, nil
+	below := tree.WALBelow(ctx, folders)
+	for i, folder := range below {
+		below[i] = strings.TrimSuffix(cmp.Or(store.Capabilities().LocalDir, path), "/") + "/" + folder
+	}
+	switch len(below) {
+	case 0:
+		a.warn("%s holds no file that is named as a segment", path)
+	case 1:
+		a.warn("%s holds no segment itself, so %s was read", path, below[0])
+		return a.listFolder(ctx, below[0])
+	default:
+		a.warn("%s holds no segment itself, and several folders below it do; name %s", path, strings.Join(below, " or "))
+	}
+	return nil, nil
 }
 
-// nameOf returns the name of the WAL file that a file holds in some stored form.
-func nameOf(file string) (walfile.Name, bool) {
-	name, rest, known := walfile.Cut(strings.ToLower(file))
-	switch {
-	case !known || rest != "" && rest[0] != '.' && rest[0] != '-':
-		return walfile.Name{}, false
-	case strings.Contains(rest, ".backup") || rest == ".done" || rest == ".ready":
-		name.Kind = walfile.Backup // which holds no WAL
-	case strings.Contains(rest, ".partial"):
+// heldBy returns the WAL file that a file holds, going by its name. Unlike an archive,
+// we take any suffix, and pg_receivewal's NAME.gz.partial.
+func heldBy(file string) (walfile.Name, bool) {
+	stem, isPartial := strings.CutSuffix(strings.ToLower(file), ".partial")
+	name, ok := index.Resembles(stem)
+	if isPartial && name.Kind == walfile.Segment {
 		name.Kind = walfile.Partial
+	}
+	if !ok {
+		return walfile.Name{}, false
 	}
 	return name, true
 }
 
-// identify drops the files that a server keeps ready for later, which end each
-// timeline, and learns the cluster and the segment size from the last one in use.
+// identify goes back from the end of each timeline, past the files that a server keeps ready for later.
+// The first that is in use tells the cluster and the segment size of the earlier ones.
 func (a *analysis) identify(listed []segment) (kept []segment, _ error) {
 	slices.SortFunc(listed, func(a, b segment) int { return cmp.Compare(b.name.Text, a.name.Text) })
 	for _, s := range listed {
@@ -117,49 +123,18 @@ func (a *analysis) identify(listed []segment) (kept []segment, _ error) {
 			kept = append(kept, s)
 			continue
 		}
-		file, err := a.open(s)
-		if err != nil {
+		var head xlog.PageHeader
+		if _, err := a.decode(s, func(h xlog.PageHeader) io.Writer { head = h; return nil }); err != nil {
 			return nil, err
-		} else if file == nil {
+		}
+		if !head.StartsSegment() {
 			a.ignored++
 			continue
 		}
-		_ = file.Close() // it was only read
-		if s.cluster, s.size = file.head.SystemID, int64(file.head.SegmentSize); s.name.Text == "" {
-			s.name = walfile.SegmentAt(file.head.Timeline, walfile.LSN(file.head.LSN), s.size)
+		if s.cluster, s.size = head.SystemID, int64(head.SegmentSize); s.name.Text == "" {
+			s.name = walfile.SegmentAt(head.Timeline, walfile.LSN(head.LSN), s.size)
 		}
 		kept = append(kept, s)
 	}
 	return kept, nil
-}
-
-// open returns a segment's content, or nil if it has no WAL that belongs to its name.
-func (a *analysis) open(s segment) (*segmentFile, error) {
-	stored, err := s.get()
-	switch {
-	case errors.Is(err, storage.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		a.warn("%s went away before it was read", s.path)
-		return nil, nil
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("%w; run pgcinch as the user who owns the WAL", err)
-	case err != nil:
-		return nil, err
-	}
-	file, err := decode(stored, a.config.Keys)
-	switch h := file.head; {
-	case seal.IsKeyError(err):
-		_ = file.Close()
-		return nil, fmt.Errorf("%s: %w", s.path, err)
-	case err != nil:
-		a.warn("%s is left out: %v", s.path, err)
-	case h == xlog.PageHeader{}: // unwritten
-	case !h.StartsSegment():
-		a.warn("%s is left out: it is not a WAL segment", s.path)
-	case h.PageSize != xlog.PageSize:
-		a.warn("%s is left out: its pages have %d bytes, and only %d can be analyzed", s.path, h.PageSize, xlog.PageSize)
-	case s.name.Text == "" || s.name.Start(int64(h.SegmentSize)) == walfile.LSN(h.LSN): // else it is recycled
-		return file, nil
-	}
-	_ = file.Close()
-	return nil, nil
 }

@@ -16,7 +16,7 @@ const (
 // imageTrials predicts the page images under each value of wal_compression.
 type imageTrials struct {
 	methods []method // for xlog.Pglz, LZ4 and Zstd
-	// By how the images were written. What is known of them is not estimated.
+	// Both are indexed by how the images were written. For that setting, their size is known exactly.
 	trials [xlog.Zstd + 1]*trial
 	stored [xlog.Zstd + 1]int64
 	magic  xlog.Magic
@@ -42,14 +42,14 @@ func imageSizes(b *xlog.Block) (stored, plain int) {
 	return stored, max(0, xlog.PageSize-int(b.HoleLength))
 }
 
-func (t *imageTrials) add(r *xlog.Record, magic xlog.Magic) {
-	t.magic = magic
+func (t *imageTrials) add(r *xlog.Record) {
+	t.magic = r.Magic
 	for i := range r.Blocks {
 		b := &r.Blocks[i]
 		if len(b.Image) == 0 {
 			continue
 		}
-		overhead, written := 0, b.Compression(magic)
+		overhead, written := 0, b.Compression(r.Magic)
 		if b.HasHole() {
 			overhead = holeLengthSize
 		}

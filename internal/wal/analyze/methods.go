@@ -17,8 +17,8 @@ type method struct {
 	compress func(dst, src []byte) []byte
 	// decompress reports whether src fills dst exactly.
 	decompress func(dst, src []byte) bool
-	// pageSize, if set, knows better than compress what the server makes of up to a page.
-	pageSize func(src []byte) int
+	// serverSize, if set, predicts the server's output for up to a page more closely than compress does.
+	serverSize func(src []byte) int
 }
 
 // newPglz takes at most a page, and makes the very bytes that a server on this machine would.

@@ -58,7 +58,7 @@ func (t *recordTrials) uncompressed(r xlog.Record, images *imageTrials) []byte {
 	return r.Encode(nil)
 }
 
-// outcomes takes the volume of the WAL with no compression, to which scale has been applied.
+// outcomes returns what each method would save. plainBytes is the WAL with no compression, already scaled up.
 func (t *recordTrials) outcomes(plainBytes int64, scale float64) (all []WholeRecord) {
 	for m, method := range t.methods {
 		outcome := WholeRecord{Codec: method.name, Bounds: make([]Bound, len(bounds))}

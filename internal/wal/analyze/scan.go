@@ -1,33 +1,79 @@
 package analyze
 
-import "github.com/pgcinch/pgcinch/internal/pg/xlog"
+import (
+	"io"
+	"slices"
 
-// segmentScan hands the records of one segment to the counts and the trials.
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+)
+
+// segmentScan is a writer that hands the records of one segment to the counts and the trials.
 type segmentScan struct {
 	*analysis
-	next uint64 // the position of the next page
+	// isTried says which pieces the archive codecs get.
+	isTried    func(piece int) bool
+	start, end uint64 // of the segment
+	next       uint64 // where the piece that is being filled starts
+	filled     int
+	err        error // of a trial
 }
 
-// readPiece takes the next pages of the segment, and may change them.
-func (s *segmentScan) readPiece(piece []byte, try bool) error {
-	// The last page may be cut short, as by a copy that is under way. The buffer has room for it.
-	size := len(piece)
-	piece = piece[:(size+xlog.PageSize-1)/xlog.PageSize*xlog.PageSize]
-	clear(piece[size:])
-
-	start, before := s.next, s.tally.walBytes
-	for at := 0; at < len(piece); at += xlog.PageSize {
-		s.readPage(piece[at:at+xlog.PageSize], try)
+// readSegment counts what a segment holds.
+func (a *analysis) readSegment(s segment, isTried func(piece int) bool) error {
+	var scan *segmentScan
+	complete, err := a.decode(s, func(h xlog.PageHeader) io.Writer {
+		if a.read++; a.read == 1 {
+			a.first = h
+		}
+		a.clusters[h.SystemID] = true
+		a.pace.enter(h.LSN / uint64(h.SegmentSize))
+		a.reader.Begin(h)
+		scan = &segmentScan{analysis: a, isTried: isTried, start: h.LSN, next: h.LSN, end: h.LSN + uint64(h.SegmentSize)}
+		return scan
+	})
+	if scan == nil || err != nil {
+		a.segments, a.ignored = a.segments-1, a.ignored+1
+		return err
 	}
-	// An archive gets a segment that was closed early whole, with its zeros.
+	if scan.filled > 0 { // the file is cut short, as by a copy that is under way
+		scan.readPiece()
+	}
+	if complete && a.reader.Ending() == xlog.Damaged {
+		a.warn("%s has pages or records that are damaged, or changed while it was read; they are left out", s.path)
+	}
+	return scan.err
+}
+
+func (s *segmentScan) Write(p []byte) (written int, _ error) {
+	for written < len(p) {
+		if s.next == s.end || s.err != nil {
+			return written, errEnough
+		}
+		piece := s.piece[:min(pieceSize, s.end-s.next)]
+		n := copy(piece[s.filled:], p[written:])
+		if written, s.filled = written+n, s.filled+n; s.filled == len(piece) {
+			s.readPiece()
+		}
+	}
+	return written, nil
+}
+
+func (s *segmentScan) readPiece() {
+	piece := s.piece[:(s.filled+xlog.PageSize-1)/xlog.PageSize*xlog.PageSize]
+	clear(piece[s.filled:])
+	s.filled = 0
+
+	start, before, try := s.next, s.tally.walBytes, s.isTried(int((s.next-s.start)/pieceSize))
+	for page := range slices.Chunk(piece, xlog.PageSize) {
+		s.readPage(page, try)
+	}
+	// An archive stores a segment that was closed early with all its zeros. Of an open one, only the written pages count.
 	if !s.reader.Switched() {
 		piece = piece[:max(start, s.reader.Written())-start]
 	}
-	s.archive.plainBytes += int64(len(piece))
-	if !try || len(piece) == 0 {
-		return nil
+	if s.archive.plainBytes += int64(len(piece)); try && len(piece) > 0 {
+		s.err = s.archive.try(piece, s.tally.walBytes-before)
 	}
-	return s.archive.try(piece, s.tally.walBytes-before)
 }
 
 func (s *segmentScan) readPage(page []byte, try bool) {
@@ -36,14 +82,14 @@ func (s *segmentScan) readPage(page []byte, try bool) {
 	for r := range s.reader.Records(page) {
 		s.tally.add(r)
 		s.pace.add(r, s.tally.walBytes)
-		s.images.add(r, r.Magic)
+		s.images.add(r)
 		s.records.add(r, s.images)
 		if try {
-			s.archive.sort(r, r.Magic)
+			s.archive.addByType(r)
 		}
 	}
-	if s.next += xlog.PageSize; s.reader.Written() != s.next {
+	if s.next += xlog.PageSize; s.reader.Written() != s.next { // it is unwritten, or left from the file's last use
 		s.tally.walBytes -= int64(h.Size())
-		clear(page) // it is unwritten, or left from the file's last use
+		clear(page)
 	}
 }

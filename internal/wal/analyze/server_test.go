@@ -122,3 +122,32 @@ func TestLiveServer(t *testing.T) {
 		t.Errorf("the log ends at %s; got %+v, %q", checkpoint, r.Input, r.Warnings)
 	}
 }
+
+func TestPgBackRestRepositoryIsReadInPlace(t *testing.T) {
+	pgtest.Need(t, "pgbackrest")
+	// An older pgBackRest refuses the newer servers.
+	s, dir := pgtest.Init(t, pgtest.Options{Major: pgtest.Majors(t)[0], SegmentMiB: 1}), pgtest.TempDir(t)
+	config, repository := dir+"/pgbackrest.conf", dir+"/repository"
+	pgtest.WriteFile(t, config, fmt.Appendf(nil, "[global]\nrepo1-path=%s\nlock-path=%s\nlog-level-file=off\n[main]\npg1-path=%s\n", repository, dir, s.DataDir))
+	pgbackrest := "pgbackrest --config=" + config + " --stanza=main "
+	if out, err := pgtest.Command("sh", "-c", pgbackrest+"--no-online stanza-create").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	s.Configure("wal_keep_size = 1GB", "archive_mode = on", "archive_command = '"+pgbackrest+"archive-push %p'")
+	s.Start()
+	s.SQL("CREATE TABLE t AS SELECT generate_series(1, 30000)")
+	s.Stop()
+
+	stored, _ := filepath.Glob(repository + "/archive/main/*/0*/0*-*.gz")
+	var originals []string
+	for _, path := range stored {
+		originals = append(originals, filepath.Join(s.DataDir, "pg_wal", filepath.Base(path)[:24]))
+	}
+	want := mustRun(t, Config{}, originals...)
+	for warnings, path := range []string{filepath.Dir(filepath.Dir(stored[0])), repository} {
+		got := mustRun(t, Config{}, path)
+		if got.Total != want.Total || got.Total.Records < 30000 || got.Input.SegmentsRead != len(stored) || len(got.Warnings) != warnings {
+			t.Errorf("%s: got %+v and %q, want %+v", path, got.Total, got.Warnings, want.Total)
+		}
+	}
+}

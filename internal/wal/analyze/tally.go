@@ -61,7 +61,7 @@ type moment struct {
 	time     time.Time
 	walBytes int64
 	segment  uint64 // its number in the log
-	read     int    // segments, with this one
+	read     int    // how many segments have been read, this one included
 }
 
 func (p *pace) enter(segment uint64) { p.here.segment, p.here.read = segment, p.here.read+1 }
@@ -78,7 +78,7 @@ func (p *pace) add(r *xlog.Record, walBytes int64) {
 // shortestSpan is the least time that gives a rate.
 const shortestSpan = time.Second
 
-// rate takes the segments in between that were not read to be like those that were.
+// rate assumes that the segments which the sample skipped are as full as those that were read.
 func (p *pace) rate() *Rate {
 	span := p.last.time.Sub(p.first.time)
 	if span < shortestSpan {

@@ -52,7 +52,7 @@ type trial struct {
 	items                []item
 
 	weighed float64    // the bytes that the tried items stand for
-	sums    []estimate // by method, of the same
+	sums    []estimate // what each method makes of those bytes
 }
 
 type item struct {
@@ -61,11 +61,11 @@ type item struct {
 	weight       float64
 }
 
-// stored returns the item's size, once m has had its turn.
+// stored returns the item's size after m has compressed the batch.
 func (it item) stored(m method) int {
 	switch {
-	case m.pageSize != nil && len(it.data) <= imagelz.MaxSize:
-		return min(len(it.data), m.pageSize(it.data)+it.overhead)
+	case m.serverSize != nil && len(it.data) <= imagelz.MaxSize:
+		return min(len(it.data), m.serverSize(it.data)+it.overhead)
 	case it.packed != nil:
 		return len(it.packed) + it.overhead
 	}
