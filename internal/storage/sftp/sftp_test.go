@@ -101,7 +101,8 @@ func TestLogin(t *testing.T) {
 	}
 
 	// The server starts each session in the folder of its own files.
-	st.WantNames(t, server.Open(t, location[:strings.Index(location, server.Endpoint)]+server.Endpoint+"/~"), "sshd", "", "sshd_config")
+	schemeAndUser, _, _ := strings.Cut(location, server.Endpoint)
+	st.WantNames(t, server.Open(t, schemeAndUser+server.Endpoint+"/~"), "sshd", "", "sshd_config")
 }
 
 func TestTheFolderOnTheServer(t *testing.T) {
