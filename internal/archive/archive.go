@@ -6,6 +6,8 @@ package archive
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -100,4 +102,13 @@ func (a *Archive) withCoder(work func(*stream.Coder) error) error {
 	err := work(coder)
 	succeeded = err == nil
 	return err
+}
+
+// WithLease runs work while it holds a lease. The context of work ends if the lease is lost.
+func (a *Archive) WithLease(ctx context.Context, lease storage.Lease, work func(context.Context) error) error {
+	held, release, err := a.Store.Lease(ctx, lease)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(held), release())
 }

@@ -2,8 +2,10 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
@@ -54,6 +56,25 @@ func (a *Archive) Prepare(ctx context.Context, object string, form Form, content
 		a.Log.Warn("storing plain zstd, because the first attempt failed; no data is lost, but please report this", "file", object, "cause", codecErr)
 	}
 	return upload, err
+}
+
+// PutOnce stores content as an object, or makes sure that the object holds exactly that, or returns
+// stream.ErrDiffers. Where the store allows, the object gets the time stored, unless that is zero.
+func (a *Archive) PutOnce(ctx context.Context, object string, form Form, content *Content, stored time.Time) error {
+	upload, err := a.Prepare(ctx, object, form, content)
+	if err != nil {
+		return err
+	}
+	defer upload.Discard()
+	upload.SetTime(stored)
+	// What a local folder holds is the very file that Prepare has checked.
+	if err = upload.Commit(ctx); err == nil && a.Store.Capabilities().LocalDir != "" || err != nil && !errors.Is(err, storage.ErrExists) {
+		return err
+	}
+	if err := a.Compare(ctx, object, form, content); err != nil {
+		return err
+	}
+	return a.Store.Sync(ctx, object)
 }
 
 func (a *Archive) prepareAs(ctx context.Context, codec Codec, object string, form Form, content *Content) (storage.Upload, error) {

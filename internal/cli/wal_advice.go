@@ -4,7 +4,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/wal"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 func archiveAdvice() []advice {

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
 )
 
 // The server waits for a push, and can recycle nothing meanwhile. So one push

@@ -192,9 +192,5 @@ func (a *Archive) inParallel(ctx context.Context, total int64, selects func(inde
 
 // withUpkeepLease runs work while no other process removes or moves WAL.
 func (a *Archive) withUpkeepLease(ctx context.Context, purpose string, work func(context.Context) error) error {
-	held, release, err := a.core.Store.Lease(ctx, storage.Lease{Name: storage.Upkeep, Purpose: purpose})
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(held), release())
+	return a.core.WithLease(ctx, storage.Lease{Name: storage.Upkeep, Purpose: purpose}, work)
 }

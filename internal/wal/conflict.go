@@ -15,7 +15,6 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
-	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/sys/spill"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
@@ -115,21 +114,9 @@ func (p pusher) keepVariant(ctx context.Context, src *source) error {
 
 // commitAs stores src as an entry, or makes sure that the entry holds exactly src. The zero time stands for now.
 func (a *Archive) commitAs(ctx context.Context, e index.Entry, src *source, stored time.Time) error {
-	upload, err := a.core.Prepare(ctx, e.Object, e.Form, src.Content)
-	if err != nil {
-		return err
-	}
-	defer upload.Discard()
-	upload.SetTime(stored)
-	// What a local folder holds is the very file that Prepare has checked.
-	if err = upload.Commit(ctx); err == nil && a.core.Store.Capabilities().LocalDir != "" || err != nil && !errors.Is(err, storage.ErrExists) {
-		return err
-	}
-	switch err := a.core.Compare(ctx, e.Object, e.Form, src.Content); {
-	case errors.Is(err, stream.ErrDiffers):
+	err := a.core.PutOnce(ctx, e.Object, e.Form, src.Content, stored)
+	if errors.Is(err, stream.ErrDiffers) {
 		return fmt.Errorf("%s %w as %s, and %w; find out which is right, and remove the other", src.name.Text, ErrConflict, e.Object, err)
-	case err != nil:
-		return err
 	}
-	return a.core.Store.Sync(ctx, e.Object)
+	return err
 }

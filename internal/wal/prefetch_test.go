@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/testutil/faultfs"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
 )
 
 // recovery fetches segments to one place, as a server does.

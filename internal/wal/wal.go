@@ -15,10 +15,10 @@ import (
 	"fmt"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 

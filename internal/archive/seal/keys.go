@@ -15,10 +15,13 @@ package seal
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -46,6 +49,8 @@ const maxKeyFileSize = 1 << 20
 type Keys struct {
 	recipients []age.Recipient
 	identities []age.Identity
+	// names are the recipients as text.
+	names []string
 }
 
 // Load parses public keys, files of public keys and files of private keys.
@@ -82,6 +87,9 @@ func (k *Keys) addRecipients(text string) error {
 		return fmt.Errorf("expected public keys of the form age1...: %w", err)
 	}
 	k.recipients = append(k.recipients, recipients...)
+	for _, recipient := range recipients {
+		k.names = append(k.names, fmt.Sprint(recipient))
+	}
 	return nil
 }
 
@@ -127,6 +135,15 @@ func tidy(text string) io.Reader {
 
 // Encrypts reports whether there is a public key.
 func (k Keys) Encrypts() bool { return len(k.recipients) > 0 }
+
+// Recipients returns a digest that tells one set of public keys from another, or nothing if there is none.
+func (k Keys) Recipients() string {
+	if !k.Encrypts() {
+		return ""
+	}
+	digest := sha256.Sum256([]byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(k.names))), "\n")))
+	return hex.EncodeToString(digest[:16])
+}
 
 // Decrypts reports whether there is a private key.
 func (k Keys) Decrypts() bool { return len(k.identities) > 0 }

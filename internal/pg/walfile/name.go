@@ -148,3 +148,12 @@ func (n Name) Segment() Name {
 	n.Text, n.Kind = n.Text[:len(hex24)], Segment
 	return n
 }
+
+// MarshalText implements encoding.TextMarshaler.
+func (l LSN) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (l *LSN) UnmarshalText(text []byte) (err error) {
+	*l, err = ParseLSN(string(text))
+	return err
+}

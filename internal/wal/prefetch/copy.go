@@ -11,7 +11,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 // Copy is what a Copier wrote. It is valid only during the call that offers it.

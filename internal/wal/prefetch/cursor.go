@@ -6,7 +6,7 @@ import (
 	"syscall"
 
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 // maxBytes bounds what one recovery keeps in the cache.

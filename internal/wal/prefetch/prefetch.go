@@ -15,7 +15,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/datadir"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
-	"github.com/pgcinch/pgcinch/internal/wal/cache"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 const (

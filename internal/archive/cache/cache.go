@@ -70,7 +70,7 @@ func (p Place) Find() (Cache, error) {
 // around walDir, or it would end up in base backups and confuse pg_rewind.
 func (p Place) Open(walDir string) (Cache, error) {
 	dir := p.dir()
-	if dataDir, ok := datadir.Above(walDir); ok {
+	if dataDir, ok := datadir.Above(walDir); ok && walDir != "" {
 		parent, err := durable.RealPath(durable.Parent(strings.TrimRight(dir, "/")))
 		realWAL, _ := durable.RealPath(walDir)
 		if err == nil && (strings.HasPrefix(parent+"/", string(dataDir)+"/") || strings.HasPrefix(parent+"/", realWAL+"/")) {
@@ -158,3 +158,28 @@ func (c Cache) FreeBytes() int64 {
 
 // Rename gives a file another name.
 func (c Cache) Rename(from, to string) error { return c.disk.Rename(c.Path(from), c.Path(to)) }
+
+// lasting returns the share that never expires.
+func (c Cache) lasting() Cache {
+	return Cache{c.disk, c.dir, "pgcinch-kept-" + strings.TrimPrefix(c.prefix, filePrefix)}
+}
+
+// Remember keeps a few bytes for later runs, if it can.
+func (p Place) Remember(name string, content []byte) {
+	if c, err := p.Open(""); err == nil {
+		_ = c.lasting().Put(func(dst io.Writer) (string, error) {
+			_, err := dst.Write(content)
+			return name, err
+		})
+	}
+}
+
+// Recall returns what Remember was given, or nothing.
+func (p Place) Recall(name string) []byte {
+	c, err := p.Find()
+	if err != nil {
+		return nil
+	}
+	content, _ := os.ReadFile(c.lasting().Path(name)) // what cannot be read is not cached
+	return content
+}
