@@ -148,24 +148,3 @@ func (a *Archive) readSummary(ctx context.Context, id manifest.ID) (*manifest.Su
 func (a *Archive) Exclusively(ctx context.Context, work func(context.Context) error) error {
 	return a.core.WithLease(ctx, storage.Lease{Name: leaseName, Purpose: "backup"}, work)
 }
-
-// Protecting runs work, which removes WAL, with all backups that exist. No other is taken meanwhile.
-// It fails if a summary cannot be read, for then nobody knows which WAL that backup needs.
-func (a *Archive) Protecting(ctx context.Context, work func(context.Context, []retention.Backup) error) error {
-	return a.core.WithLease(ctx, storage.Lease{Name: leaseName, Shared: true, Purpose: "prune"}, func(ctx context.Context) error {
-		backups, err := a.Retained(ctx)
-		if err != nil {
-			return err
-		}
-		return work(ctx, backups)
-	})
-}
-
-// Retained is List for retention, which must not overlook a backup.
-func (a *Archive) Retained(ctx context.Context) (backups []retention.Backup, _ error) {
-	listed, unlisted, err := a.List(ctx)
-	for _, l := range listed {
-		backups = append(backups, l.Retained())
-	}
-	return backups, errors.Join(append(unlisted, err)...)
-}

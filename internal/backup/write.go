@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -136,6 +137,14 @@ type Input struct {
 	Sequential bool
 	// Inspect, if set, is shown each chunk that has been read, on any goroutine.
 	Inspect func(chunk []byte, offset int64)
+}
+
+// InputOf returns the Input of a file whose content is at hand.
+func InputOf(path string, kind manifest.Kind, content *io.SectionReader) Input {
+	return Input{Path: path, Kind: kind, Size: content.Size(), Sequential: true, Read: func(chunk []byte, _ int64) error {
+		_, err := io.ReadFull(content, chunk)
+		return err
+	}}
 }
 
 // fileInWork is a file whose chunks are being stored.

@@ -20,6 +20,8 @@ func allAdvice() []advice {
 		toolAdvice(),
 		receiveAdvice(),
 		archiveAdvice(),
+		backupAdvice(),
+		restoreAdvice(),
 	)
 }
 

@@ -92,18 +92,26 @@ func (c *countingReader) Read(p []byte) (int, error) {
 // fileProgress shows how many files a long run has dealt with: as a bar on a
 // terminal, and elsewhere as a log line now and then.
 type fileProgress struct {
-	label string
-	quiet bool
-	log   *slog.Logger
+	label   string
+	quiet   bool
+	inBytes bool // it counts those, and not files
+	log     *slog.Logger
 
-	mu    sync.Mutex
-	since time.Time // of the start, or of the last line
-	bar   *bar
+	mu       sync.Mutex
+	since    time.Time // of the start, or of the last line
+	bar      *bar
+	barTotal int64
 }
 
 func newFileProgress(cmd *cobra.Command) *fileProgress {
 	p := &fileProgress{label: cmd.Name()}
 	cmd.Flags().BoolVarP(&p.quiet, "quiet", "q", false, "show no progress")
+	return p
+}
+
+func newByteProgress(cmd *cobra.Command) *fileProgress {
+	p := newFileProgress(cmd)
+	p.inBytes = true
 	return p
 }
 
@@ -118,13 +126,20 @@ func (p *fileProgress) update(done, total int64) {
 	defer p.mu.Unlock()
 	switch waited := time.Since(p.since); {
 	case p.quiet:
-	case done == 0:
+	case done == 0 || p.since.IsZero():
 		p.since = time.Now()
 	case p.bar != nil:
-		p.bar.SetCurrent(done)
+		p.bar.SetCurrent(min(done, p.barTotal-1)) // the total may be an estimate
 	case waited > progressDelay && isTerminal(os.Stderr):
-		p.bar = newBar(p.label, total, mpb.BarStyle(), decor.CountersNoUnit("%d / %d files"))
-		p.bar.SetCurrent(done)
+		amount := decor.CountersNoUnit("%d / %d files")
+		if p.inBytes {
+			amount = decor.CountersKiloByte("% .1f / % .1f")
+		}
+		p.bar, p.barTotal = newBar(p.label, total, mpb.BarStyle(), amount), total
+		p.bar.SetCurrent(min(done, total-1))
+	case waited > progressLogInterval && p.inBytes:
+		p.since = time.Now()
+		p.log.Info(p.label, "done", byteSize(done), "of", byteSize(total))
 	case waited > progressLogInterval:
 		p.since = time.Now()
 		p.log.Info(p.label, "files", done, "of", total)

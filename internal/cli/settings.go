@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -245,17 +246,18 @@ func isPath(flag *pflag.Flag, value string) bool {
 	return false
 }
 
-// fetchArguments returns the arguments that make `wal fetch`, run in any folder and
-// with no variables, use the archive as cmd does. They name the configuration
+// commandLike returns this program's path and the arguments that make another command, run
+// in any folder and with no variables, use the archive as cmd does. They name the configuration
 // file and the cluster, and repeat only the flags that did not come from that file.
-func fetchArguments(cmd *cobra.Command) ([]string, error) {
-	args := []string{"wal", "fetch"}
-	fetch, _, err := cmd.Root().Find(args)
-	if err != nil {
+func commandLike(cmd *cobra.Command, other ...string) ([]string, error) {
+	program, programErr := os.Executable()
+	found, _, err := cmd.Root().Find(other)
+	if err = cmp.Or(err, programErr); err != nil {
 		return nil, err
 	}
+	args := append([]string{program}, other...)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		same := fetch.Flags().Lookup(flag.Name)
+		same := found.Flags().Lookup(flag.Name)
 		if !isGiven(flag) || same == nil || same.Hidden || same.Value.Type() != flag.Value.Type() {
 			return
 		}

@@ -228,10 +228,10 @@ func TestFetchArgumentsRepeatWhatTheFileDoesNotSay(t *testing.T) {
 	t.Setenv("PGCINCH_CONFIG", "pgcinch.yaml")
 	cmd, err := parsed(t, "wal verify --json --cluster a -i k1 -i /k2 --s3-path-style=false --s3-retry-for 0s")
 	pgtest.Must(t, err)
-	args, err := fetchArguments(cmd)
+	args, err := commandLike(cmd, "wal", "fetch")
 	pgtest.Must(t, err)
 	want := "wal fetch --cluster a --config " + dir + "/pgcinch.yaml --identity " + dir + "/k1 --identity /k2 --s3-path-style=false --s3-region mars --s3-retry-for 0s"
-	if got := strings.Join(args, " "); got != want {
+	if got := strings.Join(args[1:], " "); got != want || !filepath.IsAbs(args[0]) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

@@ -2,9 +2,9 @@ package cli
 
 import (
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/wal"
-	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 func archiveAdvice() []advice {

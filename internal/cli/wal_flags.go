@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/pg/replication"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
+	"github.com/pgcinch/pgcinch/internal/sys/gctune"
 	"github.com/pgcinch/pgcinch/internal/wal"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
@@ -84,4 +87,23 @@ func (f *archiveFlags) addCache() {
 // newArchiveLogger names the program, since its lines end up among the server's.
 func newArchiveLogger() *slog.Logger {
 	return newLogger(os.Stderr, slog.LevelInfo).With("program", "pgcinch")
+}
+
+// limitCores is for a command that reads and hashes on more goroutines than it has coders.
+func (f *archiveFlags) limitCores() {
+	gctune.Tighten()
+	if f.core.Threads > 0 {
+		runtime.GOMAXPROCS(f.core.Threads)
+	}
+}
+
+// addServerFlags adds the flags that say where a server is.
+func addServerFlags(cmd *cobra.Command, server *replication.Server) {
+	set := cmd.Flags()
+	set.BoolP("help", "?", false, "help for "+cmd.Name()) // -h is the host
+	set.StringVarP(&server.ConnInfo, "dbname", "d", "", "connect with the string or URL `CONNINFO`")
+	set.StringVarP(&server.Host, "host", "h", "", "the server's `HOST`, or the folder of its socket")
+	set.StringVarP(&server.Port, "port", "p", "", "the server's `PORT`")
+	set.StringVarP(&server.User, "username", "U", "", "connect as `USER`")
+	set.BoolP("no-password", "w", false, "never ask for a password, which is always so")
 }

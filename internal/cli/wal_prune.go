@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
@@ -23,12 +24,12 @@ func newWALPrune(disk *durable.Disk) *cobra.Command {
 OLDEST_KEPT is the name of a segment, or of a base backup's .backup file.
 --keep-backup keeps all that a base backup needs; name each one that you have.
 --older-than keeps what was stored since then. Given several, prune keeps what
-any of them would.
+any of them would. The WAL of the archive's own backups always stays.
 
-The archive does not show which base backups exist: one of a standby leaves no
+The archive does not show which other base backups exist: one of a standby leaves no
 .backup file, and one that was thrown away leaves its file. With --older-than
 alone, prune keeps the WAL of every backup that has such a file, and refuses if
-there is none. It names each .backup file whose WAL it removes.`,
+there is no backup. It names each .backup file whose WAL it removes.`,
 		Example: `  pgcinch wal prune --archive /wal --keep-backup /backups/mon --keep-backup /backups/tue --dry-run
   pgcinch wal prune --archive /wal --older-than 14d --trust-backup-files
   archive_cleanup_command = 'pgcinch wal prune --archive /wal %r'`,
@@ -58,11 +59,11 @@ there is none. It names each .backup file whose WAL it removes.`,
 			keep.Trust = wal.NoneWanted
 		}
 		for _, path := range *backups {
-			backup, err := a.ReadBaseBackup(ctx, path)
+			other, err := a.ReadBaseBackup(ctx, path)
 			if err != nil {
 				return err
 			}
-			keep.Backups = append(keep.Backups, backup)
+			keep.Backups = append(keep.Backups, other)
 		}
 		if len(args) > 0 {
 			keep.OldestKept = &args[0]
@@ -74,7 +75,7 @@ there is none. It names each .backup file whose WAL it removes.`,
 			progress.quiet = true
 			keep.Each = func(object string) { fmt.Fprintln(os.Stdout, object) }
 		}
-		pruned, err := a.Prune(ctx, keep)
+		pruned, err := backup.PruneWAL(ctx, a, keep)
 		if progress.end(); err != nil {
 			return err
 		}

@@ -43,12 +43,7 @@ With --create-slot and no archive, it creates the slot and exits.`,
 	}
 	config, statusSeconds := receive.Config{Disk: disk, Timeout: replication.DefaultTimeout}, 10
 	set := cmd.Flags()
-	set.BoolP("help", "?", false, "help for receive") // -h is the host
-	set.StringVarP(&config.Server.ConnInfo, "dbname", "d", "", "connect with the string or URL `CONNINFO`")
-	set.StringVarP(&config.Server.Host, "host", "h", "", "the server's `HOST`, or the folder of its socket")
-	set.StringVarP(&config.Server.Port, "port", "p", "", "the server's `PORT`")
-	set.StringVarP(&config.Server.User, "username", "U", "", "connect as `USER`")
-	set.BoolP("no-password", "w", false, "never ask for a password, which is always so")
+	addServerFlags(cmd, &config.Server)
 	set.StringVarP(&config.Slot.Name, "slot", "S", "", "use the replication slot `NAME`")
 	set.BoolVar(&config.Slot.Create, "create-slot", false, "create the slot first")
 	set.BoolVar(&config.Slot.IfNotExists, "if-not-exists", false, "let --create-slot accept a slot that exists")

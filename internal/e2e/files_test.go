@@ -149,5 +149,5 @@ func TestDemo(t *testing.T) {
 
 func TestVersionNamesTheFormats(t *testing.T) {
 	w := workspace{t, pgtest.TempDir(t)}
-	wantPhrases(t, w.ok("pgcinch version --json"), `"commit"`, `"wal_file": 1`, `"archive_layout": 1`, `"journal": 1`, `"link_protocol": 1`)
+	wantPhrases(t, w.ok("pgcinch version --json"), `"commit"`, `"wal_file": 1`, `"archive_layout": 2`, `"journal": 1`, `"link_protocol": 1`)
 }

@@ -29,7 +29,7 @@ func (p pusher) addWithBacklog(ctx context.Context, src *source) error {
 	if len(waiting) == 0 {
 		return p.add(ctx, src)
 	}
-	receipts, err := p.cache().Open(src.walDir)
+	receipts, err := p.Cache().Open(src.walDir)
 	if err != nil {
 		p.core.Log.Warn("the backlog is stored one segment at a time", "cause", err)
 		return p.add(ctx, src)
@@ -107,7 +107,7 @@ func receiptFor(src *source, file *os.File) (string, error) {
 
 // redeemReceipt reports whether an earlier push has just stored this very file.
 func (a *Archive) redeemReceipt(ctx context.Context, src *source, file *os.File) bool {
-	receipts, err := a.cache().Find()
+	receipts, err := a.Cache().Find()
 	if err != nil {
 		return false
 	}

@@ -24,7 +24,7 @@ import (
 // This file connects fetches to package prefetch.
 
 func (a *Archive) recovery(dest string, detach func(*os.File) error) prefetch.Recovery {
-	return prefetch.Recovery{Source: copySource{a}, Cache: a.cache(), Dir: durable.Parent(dest), Detach: detach}
+	return prefetch.Recovery{Source: copySource{a}, Cache: a.Cache(), Dir: durable.Parent(dest), Detach: detach}
 }
 
 // Prefetch is the work of the process that FetchOptions.Detach starts for a fetch to dest.

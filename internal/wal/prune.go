@@ -22,6 +22,8 @@ type Retention struct {
 	// Backups are base backups that exist. Given any, no .backup file is relied on.
 	Backups []retention.Backup
 	Trust   Trust
+	// Own are the backups that the archive itself holds. Their WAL stays, whatever else is set.
+	Own []retention.Backup
 
 	// CleanBackupHistory lets old .backup files go too.
 	CleanBackupHistory bool

@@ -56,7 +56,7 @@ func (a *Archive) planPrune(ctx context.Context, keep Retention, named walfile.N
 	}
 	// Places are compared by name, so only positions that were read from labels need the true size.
 	size, err := a.segmentSize(ctx, c)
-	if err != nil && len(c.backups)+len(keep.Backups) > 0 {
+	if err != nil && len(c.backups)+len(keep.Backups)+len(keep.Own) > 0 {
 		return plan, err
 	}
 	m, err := a.readMap(ctx, c, size)
@@ -82,7 +82,7 @@ func (a *Archive) planPrune(ctx context.Context, keep Retention, named walfile.N
 	if plan.cut == math.MaxUint64 { // there is no segment
 		plan.cut = 0
 	}
-	plan.kept = slices.Clone(keep.Backups)
+	plan.kept = slices.Concat(keep.Own, keep.Backups)
 	for _, b := range m.labelled {
 		if m.firstSegment(b).Place < plan.cut {
 			plan.retired = append(plan.retired, b)
@@ -113,7 +113,7 @@ func (m *Map) inWindow(since time.Time) []uint32 {
 func (m *Map) anchors(keep Retention, named walfile.Name) (anchors []retention.Backup, _ error) {
 	switch {
 	case keep.Trust == NoneWanted:
-		return nil, nil
+		return keep.Own, nil
 	case len(keep.Backups) > 0:
 		anchors = keep.Backups
 	case keep.Since.IsZero():
@@ -122,6 +122,7 @@ func (m *Map) anchors(keep Retention, named walfile.Name) (anchors []retention.B
 	default:
 		anchors = m.labelled
 	}
+	anchors = slices.Concat(anchors, keep.Own)
 	// Whoever names a segment has chosen the cut, as a standby does with %r. The name of a .backup file claims more.
 	if named.Text != "" && named.Kind != walfile.Backup {
 		return anchors, nil
@@ -145,10 +146,10 @@ func (m *Map) anchors(keep Retention, named walfile.Name) (anchors []retention.B
 // explainHeldBack says why WAL stays that is older than was asked for.
 func (a *Archive) explainHeldBack(m *Map, keep Retention, named walfile.Name, anchors []retention.Backup, cut uint64) {
 	oldest := slices.MinFunc(anchors, func(a, b retention.Backup) int { return cmp.Compare(a.Start, b.Start) })
-	if keep.Since.IsZero() || m.firstSegment(oldest).Place >= cut {
+	if keep.Since.IsZero() && named.Text == "" || m.firstSegment(oldest).Place >= cut {
 		return
 	}
-	if keep.Trust == AnyMayExist && len(keep.Backups) == 0 && named.Text == "" &&
+	if keep.Trust == AnyMayExist && len(keep.Backups) == 0 && named.Text == "" && !slices.Contains(keep.Own, oldest) &&
 		!slices.Contains(m.History.Choose(anchors, m.inWindow(keep.Since), keep.Since), oldest) {
 		a.core.Log.Warn("keeping the WAL of an old base backup, since the later ones may have been thrown away", "backup", oldest.Name, "cause", ErrDoubtfulBackup)
 		return

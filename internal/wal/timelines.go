@@ -29,6 +29,30 @@ type Map struct {
 // retiredFolder has an empty object for each .backup file whose WAL a prune has removed on purpose.
 const retiredFolder = "pgcinch.retired/"
 
+// Map lists the archive, and reads its history files. It is for a restore, and so fails if one of those cannot be read.
+func (a *Archive) Map(ctx context.Context, segmentSize int64) (*Map, error) {
+	c, err := a.takeCensus(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	c.backups = nil // other tools' backups are of no use to it
+	m, err := a.readMap(ctx, c, segmentSize)
+	for id, t := range c.timelines {
+		if err == nil && t.history != nil && m.History[id] == nil {
+			m.History[id], err = a.readHistory(ctx, t.history.Entry)
+		}
+	}
+	return m, err
+}
+
+// HistoryStored returns when a timeline's history file was stored, or the zero time.
+func (m *Map) HistoryStored(timeline uint32) time.Time {
+	if t := m.timelines[timeline]; t != nil && t.history != nil {
+		return t.history.stored
+	}
+	return time.Time{}
+}
+
 // readMap leaves out what is damaged or encrypted. Those who need it say so.
 func (a *Archive) readMap(ctx context.Context, c *census, segmentSize int64) (*Map, error) {
 	first, _ := walfile.ParseHistory(1, "")

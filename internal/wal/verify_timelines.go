@@ -24,8 +24,8 @@ func (s Stray) String() string {
 		"if a trial recovery made timeline %d, recover with recovery_target_timeline = %d, or move its files out of the archive", s.Parent, s.Fork, s.Timeline, s.Parent)
 }
 
-// findStray returns the first fork on the way to the latest timeline at which the server that is in use did not turn.
-func (a *Archive) findStray(ctx context.Context, m *Map) (*Stray, error) {
+// FindStray returns the first fork on the way to the latest timeline at which the server that is in use did not turn.
+func (a *Archive) FindStray(ctx context.Context, m *Map) (*Stray, error) {
 	ancestry := m.History[m.Latest()]
 	for i := 1; i < len(ancestry); i++ {
 		parent, child := m.timelines[ancestry[i-1].Timeline], m.timelines[ancestry[i].Timeline]
@@ -65,7 +65,7 @@ func (a *Archive) goesPast(ctx context.Context, m *Map, span walfile.Span) (bool
 }
 
 func (v verifier) checkTimelines(ctx context.Context) error {
-	stray, err := v.findStray(ctx, v.m)
+	stray, err := v.FindStray(ctx, v.m)
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,11 @@ func (a *Archive) form() archive.Form {
 	return archive.Form{Codec: a.config.Codec, Sealed: a.core.Keys.Encrypts()}
 }
 
-func (a *Archive) cache() cache.Place {
+// Core returns what the WAL shares with the backups.
+func (a *Archive) Core() *archive.Archive { return a.core }
+
+// Cache says where this machine caches what it knows of the archive.
+func (a *Archive) Cache() cache.Place {
 	return cache.Place{Disk: a.config.Disk, Dir: a.config.CacheDir, Archive: a.core.Store.Identity()}
 }
 

@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/pgcinch/pgcinch/internal/pg/pgconf"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 // ErrConfigUnreadable means that configuration may lie outside the data directory, and cannot be read.
@@ -45,6 +48,7 @@ type configPaths struct {
 // configState is what a Source has learnt of the configuration on its way.
 type configState struct {
 	told     configPaths       // by the server, if the role may ask
+	onDisk   string            // the data directory, if the server runs on this machine
 	inBackup map[string][]byte // the .conf files that Files has yielded
 	skipped  []string          // the links that it has not
 }
@@ -118,17 +122,12 @@ func (r *configReader) add(name string, role Role, follow follower, depth int) e
 	return nil
 }
 
-var settingLine = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\s*(\w+)\s*=?\s*(?:'((?:[^'\\]|\\.|'')*)'|([^\s#']+))`)
-})
-
 // followSettings reads a line of postgresql.conf.
 func (r *configReader) followSettings(from, line string, depth int) error {
-	match := settingLine().FindStringSubmatch(line)
-	if match == nil {
+	name, value, ok := pgconf.ParseLine(line)
+	if !ok {
 		return nil
 	}
-	name, value := strings.ToLower(match[1]), strings.NewReplacer(`''`, `'`, `\'`, `'`, `\\`, `\`).Replace(match[2]+match[3])
 	r.settings[name] = value
 	return r.include(name, from, value, r.followSettings, depth)
 }
@@ -173,4 +172,13 @@ func (r *configReader) include(directive, from, name string, follow follower, de
 		return err
 	}
 	return nil
+}
+
+// DataDir returns the absolute path of the server's data directory, or nothing. OutsideConfig may find it out.
+func (s *Source) DataDir() string {
+	dir := s.config.told.dataDir
+	if dir == "" && s.options.DataDir != "" {
+		dir, _ = durable.RealPath(s.options.DataDir) // it has been read
+	}
+	return cmp.Or(dir, s.config.onDisk)
 }

@@ -44,7 +44,7 @@ func (s *Source) configFromDisk(context.Context) ([]ConfigFile, error) {
 		if err := cmp.Or(linkErr, err); err != nil {
 			return nil, err
 		}
-		r.paths = pathsFromOptions(dataDir, string(options))
+		r.paths, s.config.onDisk = pathsFromOptions(dataDir, string(options)), dataDir
 	}
 	return r.read()
 }

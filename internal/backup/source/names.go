@@ -95,3 +95,9 @@ func parseRelation(name string) (r relationFile, ok bool) {
 	r.number, r.fork, hasFork = strings.Cut(base, "_")
 	return r, isNumber(r.number) && (!hasFork || r.fork == "fsm" || r.fork == "vm" || r.fork == "init")
 }
+
+// RelationSegment reports whether a file holds a relation's pages, and which of its files it is.
+func RelationSegment(name string) (number int, ok bool) {
+	r, ok := parseRelation(name)
+	return int(r.segment), ok
+}

@@ -23,13 +23,7 @@ type Control struct {
 	SegmentSize int64
 	// Secret is random, lasts as long as the cluster, and is known only to those who can read its files.
 	Secret [32]byte
-	// Limits are the settings that a recovering server must not have lower.
-	Limits Limits
-}
-
-// Limits are named after their settings.
-type Limits struct {
-	MaxConnections, MaxWorkerProcesses, MaxWALSenders, MaxPreparedTransactions, MaxLocksPerTransaction int32
+	Limits xlog.Limits
 }
 
 const (
@@ -66,17 +60,25 @@ func ParseControl(content []byte) (c Control, err error) {
 	return c, nil
 }
 
-// Control reads pg_control. It tries a few times, since a running server rewrites it in place.
-func (d Dir) Control() (c Control, err error) {
+// ReadControl returns pg_control once its CRC holds. It tries a few times, since a running server rewrites it in place.
+func (d Dir) ReadControl() (content []byte, err error) {
 	for range 10 {
-		var content []byte
 		if content, err = os.ReadFile(d.Path(ControlPath)); err != nil {
-			return c, err
+			return nil, err
 		}
-		if c, err = ParseControl(content); err == nil {
+		if _, err = ParseControl(content); err == nil {
 			break
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return c, err
+	return content, err
+}
+
+// Control reads and parses pg_control.
+func (d Dir) Control() (Control, error) {
+	content, err := d.ReadControl()
+	if err != nil {
+		return Control{}, err
+	}
+	return ParseControl(content)
 }

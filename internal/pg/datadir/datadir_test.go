@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
@@ -21,7 +22,7 @@ func TestARunningServerIsReadFromItsFolder(t *testing.T) {
 		c, err := dir.Control()
 		pgtest.Must(t, err)
 		if fmt.Sprint(c.SystemID) != s.SQL("SELECT system_identifier FROM pg_control_system()") || c.Timeline != 1 || c.SegmentSize != 2<<20 ||
-			c.Limits != (Limits{21, 3, 4, 5, 66}) || bytes.Count(c.Secret[:], []byte{0}) > 8 {
+			c.Limits != (xlog.Limits{21, 3, 4, 5, 66}) || bytes.Count(c.Secret[:], []byte{0}) > 8 {
 			t.Errorf("read %+v", c)
 		}
 		s.SQL("CREATE TABLE t ()", "CHECKPOINT", "ALTER SYSTEM SET primary_conninfo = 'host=elsewhere'")

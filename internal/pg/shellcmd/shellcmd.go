@@ -17,17 +17,46 @@ const (
 // the file's name and destination. Recovery ends only if program exits with
 // status 1; any other failure stops the server.
 func RestoreCommand(program string, args ...string) string {
-	words := []string{quoteWord(program)}
-	for _, arg := range args {
-		words = append(words, quoteWord(arg))
+	return guarded(nil, program, args)
+}
+
+// RestoreCommandAfter is RestoreCommand with the variables that a file of Exports sets. The file lies in the
+// data directory. A copy of the cluster that lacks it has to have them from its own environment.
+func RestoreCommandAfter(file, program string, args ...string) string {
+	file = Quote("./" + file)
+	return guarded([]string{"[ ! -e", file, "] || .", file + ";"}, program, args)
+}
+
+// Exports returns a script that sets variables, which are given as NAME=value.
+func Exports(variables []string) (script string) {
+	for _, variable := range variables {
+		script += "export " + Quote(variable) + "\n"
 	}
-	return guardStart + strings.ReplaceAll(strings.Join(words, " "), "%", "%%") + " %f %p" + guardEnd
+	return script
+}
+
+func guarded(words []string, program string, args []string) string {
+	return guardStart + commandLine(words, program, args) + " %f %p" + guardEnd
+}
+
+// ArchiveCommand returns an archive_command that runs program with args, and then the file's path.
+func ArchiveCommand(program string, args ...string) string {
+	return commandLine(nil, program, args) + " %p"
+}
+
+// commandLine begins with words, which are quoted already.
+func commandLine(words []string, program string, args []string) string {
+	for _, word := range append([]string{program}, args...) {
+		words = append(words, Quote(word))
+	}
+	return strings.ReplaceAll(strings.Join(words, " "), "%", "%%")
 }
 
 // plainCharacters mean nothing to a shell. "=" is not one: it could make the first word an assignment.
 const plainCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@"
 
-func quoteWord(word string) string {
+// Quote returns a word as a shell has to be given it.
+func Quote(word string) string {
 	if word != "" && strings.Trim(word, plainCharacters) == "" {
 		return word
 	}

@@ -89,6 +89,12 @@ func (s *Server) BaseBackup() *Server {
 	return backup
 }
 
+// Blank returns a stopped cluster of the same major whose data directory is yet to be made.
+func (s *Server) Blank() *Server {
+	s.t.Helper()
+	return newServer(s.t, s.Major)
+}
+
 // Copy returns another stopped cluster with the same files as this stopped one.
 func (s *Server) Copy() *Server {
 	s.t.Helper()

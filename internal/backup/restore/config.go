@@ -1,0 +1,180 @@
+package restore
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pgcinch/pgcinch/internal/backup"
+	"github.com/pgcinch/pgcinch/internal/backup/manifest"
+	"github.com/pgcinch/pgcinch/internal/pg/datadir"
+	"github.com/pgcinch/pgcinch/internal/pg/pgconf"
+	"github.com/pgcinch/pgcinch/internal/pg/shellcmd"
+)
+
+// This file brings the configuration into the destination, so that nothing in it leads to the original's files.
+
+const (
+	mainConfig = "postgresql.conf"
+	autoConfig = "postgresql.auto.conf"
+	// outsideFolder gets the included files that lay neither in the data directory nor beside postgresql.conf.
+	outsideFolder = "outside_config"
+	maxConfigSize = 16 << 20
+)
+
+// configFiles is a backup.Destination that holds the configuration in memory, to be edited.
+type configFiles struct {
+	files   []*manifest.File
+	content map[*manifest.File][]byte
+	// places has each file's path in the destination, by its path in the backup.
+	places map[string]string
+	// homes are the folders whose content the destination gets: that of postgresql.conf, and the data directory.
+	homes   []string
+	folders []string // to make in the destination
+}
+
+func (c *configFiles) Has(backup.Extent, []byte) bool { return false }
+
+func (c *configFiles) Write(e backup.Extent, content []byte) error {
+	copy(c.content[e.File][e.Offset():], content)
+	return nil
+}
+
+// splitConfig returns the backup's files without the configuration, and that.
+func (p *Plan) splitConfig() (data []*manifest.File, c *configFiles) {
+	c = &configFiles{content: map[*manifest.File][]byte{}, places: map[string]string{}}
+	for _, f := range p.files {
+		if f.Kind == manifest.MainConfig {
+			c.homes = append(c.homes, path.Dir(f.Path))
+		}
+	}
+	if source := p.backup.Root.DataDir; source != "" {
+		c.homes = append(c.homes, source)
+	}
+	usual := map[manifest.Kind]string{manifest.MainConfig: mainConfig, manifest.HBAConfig: "pg_hba.conf", manifest.IdentConfig: "pg_ident.conf"}
+	taken := map[string]bool{}
+	for _, f := range p.files { // the absolute paths sort first, and were the ones in use
+		isConfig := f.Kind.IsOutside() || f.Kind == manifest.Regular && strings.HasSuffix(f.Path, ".conf")
+		place := cmp.Or(usual[f.Kind], c.place(f.Path))
+		switch {
+		case taken[place] && f.Kind != manifest.Folder:
+		case isConfig && f.Size <= maxConfigSize:
+			c.files, c.content[f], c.places[f.Path], taken[place] = append(c.files, f), make([]byte, f.Size), place, true
+			c.needFolder(path.Dir(place))
+		case !f.Kind.IsOutside() && !isMade(f.Path):
+			data = append(data, f)
+		}
+	}
+	return data, c
+}
+
+// isMade reports whether a restore writes a file itself, whatever the backup has under that name.
+func isMade(name string) bool {
+	return slices.Contains([]string{
+		markerFile, environmentFile, datadir.ControlPath, "backup_label", "backup_manifest", "tablespace_map", "recovery.signal", "standby.signal",
+	}, name)
+}
+
+func (c *configFiles) needFolder(folder string) {
+	for ; folder != "."; folder = path.Dir(folder) {
+		c.folders = append(c.folders, folder)
+	}
+}
+
+// place returns the path in the destination of a file or a folder of the original.
+func (c *configFiles) place(original string) string {
+	if place, ok := c.places[original]; ok || !path.IsAbs(original) {
+		return cmp.Or(place, original)
+	}
+	for _, home := range c.homes {
+		if isInside(original, home) {
+			return path.Clean("./" + strings.TrimPrefix(original, home))
+		}
+	}
+	return outsideFolder + original
+}
+
+// has reports whether the destination gets a file of the original, or the content of a folder.
+func (c *configFiles) has(original string) bool {
+	return slices.ContainsFunc(c.homes, func(home string) bool { return isInside(original, home) }) ||
+		slices.ContainsFunc(c.files, func(f *manifest.File) bool { return isInside(f.Path, original) })
+}
+
+// editConfig returns the files by their paths in the destination, and the settings that they make.
+func (p *Plan) editConfig(c *configFiles) (edited map[string][]byte, settings map[string]string) {
+	edited, settings = map[string][]byte{}, map[string]string{}
+	// In about the order in which the server reads them: the main file, what it includes, and ALTER SYSTEM's.
+	rank := map[string]int{mainConfig: -1, autoConfig: 1}
+	slices.SortStableFunc(c.files, func(a, b *manifest.File) int { return rank[c.places[a.Path]] - rank[c.places[b.Path]] })
+	for _, f := range c.files {
+		place, text := c.places[f.Path], []byte{}
+		for line := range strings.Lines(string(c.content[f])) {
+			name, value, ok := pgconf.ParseLine(line)
+			if ok {
+				settings[name] = value
+				line = p.editLine(c, f, line, name, value)
+			}
+			text = append(text, line...)
+		}
+		edited[place] = text
+	}
+	if edited[mainConfig] == nil {
+		p.warn("the backup has no postgresql.conf, which lay outside the data directory; the copy gets the defaults")
+		edited[mainConfig] = []byte("# The backup had no postgresql.conf.\n")
+	}
+	if edited["pg_hba.conf"] == nil && settings["hba_file"] == "" {
+		p.warn("the backup has no pg_hba.conf; the copy admits only local users, by their names")
+		edited["pg_hba.conf"] = []byte("local all all peer\n")
+	}
+	for _, name := range []string{"ssl_cert_file", "ssl_key_file"} {
+		if _, err := os.Stat(settings[name]); settings["ssl"] == "on" && path.IsAbs(settings[name]) && errors.Is(err, fs.ErrNotExist) {
+			p.warn("the server will not start without its %s, %s, which no backup holds; put it there, or set ssl = off", name, settings[name])
+		}
+	}
+	return edited, settings
+}
+
+const editNote = "# before pgcinch restore: "
+
+func (p *Plan) editLine(c *configFiles, f *manifest.File, line, name, value string) string {
+	switch name {
+	case "data_directory", "external_pid_file", "stats_temp_directory":
+		if path.IsAbs(value) || name == "data_directory" {
+			return editNote + line
+		}
+	case "hba_file", "ident_file":
+		if place := c.place(path.Clean(value)); place == "pg_hba.conf" || place == "pg_ident.conf" {
+			return editNote + line
+		}
+		return p.redirect(c, line, name, path.Clean(value))
+	case "include", "include_if_exists", "include_dir":
+		original := value
+		if !path.IsAbs(value) {
+			original = path.Join(path.Dir(f.Path), value)
+			if source := p.backup.Root.DataDir; !f.Kind.IsOutside() && !filepath.IsLocal(original) && source != "" {
+				original = path.Join(source, original)
+			}
+		}
+		place := c.place(path.Clean(original))
+		if name == "include_dir" && filepath.IsLocal(place) && (!path.IsAbs(original) || c.has(path.Clean(original))) {
+			c.needFolder(place) // an empty one is not in the backup, and yet must exist
+		}
+		if path.IsAbs(value) || path.Join(path.Dir(c.places[f.Path]), value) != place {
+			return p.redirect(c, line, name, path.Clean(original))
+		}
+	}
+	return line
+}
+
+// redirect points a line to the destination's copy of a file, if it has one.
+func (p *Plan) redirect(c *configFiles, line, name, original string) string {
+	if !path.IsAbs(original) || !c.has(original) {
+		return line
+	}
+	return editNote + strings.TrimRight(line, "\r\n") + "\n" + name + " " + shellcmd.QuoteSetting(filepath.Join(p.Dir, c.place(original))) + "\n"
+}

@@ -1,0 +1,141 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/wal"
+)
+
+// This file reads the WAL as the recovery will, to prove that it gets to its target.
+
+// replay is what a recovery meets on its way.
+type replay struct {
+	end        walfile.LSN // after the last record
+	lastCommit time.Time
+	limits     xlog.Limits
+	// tablespaces are the locations that CREATE TABLESPACE names.
+	tablespaces []string
+	// stop is the record that is the target, or 0.
+	stop walfile.LSN
+	// byLSN means that the server would stop at an earlier restore point of the same name.
+	byLSN bool
+}
+
+// errNotAfterBackup means that an earlier backup is needed.
+var errNotAfterBackup = errors.New("the target does not come after the backup")
+
+// prove reads the WAL from the backup's start. A target that has to be found is known not to lie after searched, unless that is 0.
+func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
+	p.Checked, p.Stop, p.LastCommit, p.replay = false, 0, time.Time{}, replay{}
+	if p.config.SkipWALCheck {
+		return nil
+	}
+	if !p.Target.mustBeFound() {
+		searched = 0
+	}
+	r, err := p.read(ctx, searched)
+	broken := errors.Is(err, wal.ErrGap)
+	switch consistent := r.end >= p.Backup.End || p.Backup.OwnWAL != 0 && p.hasWALBeforeOwn(ctx); {
+	case errors.Is(err, wal.ErrUnknownWAL) && !p.Target.mustBeFound():
+		p.warn("the WAL is not checked: %v", err)
+		return nil
+	case r.stop != 0 && r.stop < p.Backup.End:
+		return errNotAfterBackup
+	case r.stop != 0:
+	case err != nil && !broken:
+		return err
+	case !consistent && p.config.StopAtGap:
+		return fmt.Errorf("the backup %s %w: its WAL ends at %s, before the backup does", p.Backup.ID, errBackupUnusable, r.end)
+	case !consistent:
+		return cmp.Or(err, fmt.Errorf("the WAL ends at %s, although the backup %s goes on to %s: %w", max(r.end, p.Backup.Start), p.Backup.ID, p.Backup.End, wal.ErrGap))
+	case broken && (p.Target.isSet() || !p.config.StopAtGap && p.Mode != Standby):
+		return err
+	case broken:
+		p.warn("the archive alone takes the recovery only to %s: %v", r.end, err)
+	case p.Target.isSet():
+		return p.explainMissedTarget(r)
+	}
+	p.Checked, p.Stop, p.LastCommit, p.replay = true, cmp.Or(r.stop, max(r.end, p.Backup.End)), r.lastCommit, r
+	return nil
+}
+
+// hasWALBeforeOwn reports whether the archive leads up to the segment that a standby's backup holds itself.
+func (p *Plan) hasWALBeforeOwn(ctx context.Context) bool {
+	size := p.Backup.SegmentSize
+	for lsn := p.Backup.Start.SegmentStart(size); lsn < p.Backup.OwnWAL; lsn += walfile.LSN(size) {
+		if has, _ := p.wal.Has(ctx, p.ancestry.SegmentAt(lsn, size)); !has {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Plan) explainMissedTarget(r replay) error {
+	switch {
+	case p.Target.mustBeFound():
+		return errNotAfterBackup
+	case p.Target.LSN != 0:
+		return p.unreachable("the WAL of timeline %d ends at %s", p.Timeline, max(r.end, p.Backup.End))
+	case r.lastCommit.IsZero():
+		return p.unreachable("%w; nothing was committed after the backup began, at %s", ErrAfterLastCommit, FormatTime(p.Backup.Started))
+	}
+	return p.unreachable("%w; the last is of %s", ErrAfterLastCommit, FormatTime(r.lastCommit))
+}
+
+// read returns what lies before the target. Of restore points with one name it takes the last, as a person would.
+func (p *Plan) read(ctx context.Context, before walfile.LSN) (r replay, _ error) {
+	var atPoint replay
+	for record, err := range p.wal.Records(ctx, p.span(p.ancestry, p.Backup.SegmentSize, p.Backup.Start, before)) {
+		if err != nil {
+			if atPoint.stop != 0 && errors.Is(err, wal.ErrGap) {
+				break
+			}
+			return r, err
+		}
+		lsn := walfile.LSN(record.LSN)
+		end, endsTransaction := record.TransactionEnd()
+		if endsTransaction && (!p.Target.Time.IsZero() && end.Time.After(p.Target.Time) || p.Target.BeforeXid != 0 && end.Xid == p.Target.BeforeXid) {
+			r.stop = lsn
+			return r, nil
+		}
+		r.add(record, end)
+		if p.Target.LSN != 0 && lsn >= p.Target.LSN {
+			r.stop = lsn
+			return r, nil
+		}
+		if point, ok := record.RestorePoint(); ok && p.Target.Name != "" && point.Name == p.Target.Name {
+			repeated := atPoint.stop != 0
+			atPoint = r
+			atPoint.stop, atPoint.byLSN = lsn, repeated
+		}
+	}
+	if atPoint.stop != 0 {
+		return atPoint, nil
+	}
+	return r, nil
+}
+
+func (r *replay) add(record *xlog.Record, end xlog.TransactionEnd) {
+	if r.end = walfile.LSN(record.End); end.Committed {
+		r.lastCommit = end.Time
+	}
+	if limits, ok := record.ParameterChange(); ok {
+		r.limits = higher(r.limits, limits)
+	}
+	if location, _ := record.CreatedTablespace(); location != "" {
+		r.tablespaces = append(r.tablespaces, location)
+	}
+}
+
+func higher(a, b xlog.Limits) xlog.Limits {
+	for i := range a {
+		a[i] = max(a[i], b[i])
+	}
+	return a
+}
