@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path"
 	"path/filepath"
@@ -78,14 +79,17 @@ type backup struct {
 	end   End
 	files []File
 	copy  *pgtest.Server
+	log   *bytes.Buffer
 }
 
 func open(t *testing.T, options Options) *backup {
 	t.Helper()
+	log := new(bytes.Buffer)
+	options.Log = slog.New(slog.NewTextHandler(log, nil))
 	s, err := Open(t.Context(), options)
 	pgtest.Must(t, err)
 	t.Cleanup(s.Close)
-	return &backup{Source: s, t: t, copy: pgtest.Empty(t, s.Cluster.Major)}
+	return &backup{Source: s, t: t, log: log, copy: pgtest.Empty(t, s.Cluster.Major)}
 }
 
 func (b *backup) begin() *backup {
@@ -145,7 +149,9 @@ func (b *backup) finish(meanwhile func()) (err error) {
 			b.write(b.files[i].Path, content)
 		}
 	}
-	b.end, err = b.Stop(b.t.Context())
+	if b.end, err = b.Stop(b.t.Context()); strings.Contains(b.log.String(), "this machine's clock") {
+		b.t.Errorf("the server's clock was not read: %s", b.log)
+	}
 	return err
 }
 

@@ -78,6 +78,8 @@ func TestBothWaysYieldTheSameFilesAndRecover(t *testing.T) {
 				t.Errorf("%d bytes were estimated at %d", size, b.start.EstimatedBytes)
 			case b.end.Time.Before(before) || b.end.Time.After(time.Now()) || b.start.Timeline != 1 || b.end.Timeline != 1 || b.end.BadPages != nil:
 				t.Errorf("it ends at %v on timeline %d, with %q", b.end.Time, b.end.Timeline, b.end.BadPages)
+			case strings.Count(b.log.String(), "\n") != 1 || !strings.Contains(b.log.String(), "file=stray"):
+				t.Errorf("the log is %s", b.log)
 			case !strings.Contains(b.end.Label, "LABEL: it's a \\label\n"):
 				t.Errorf("the label is %s", b.end.Label)
 			}

@@ -11,7 +11,7 @@ import (
 
 // revocationLists uses the older half of crypto/x509, because the newer
 // refuses the version 1 lists that `openssl ca -gencrl` writes by default.
-type revocationLists []*pkix.CertificateList //nolint:staticcheck // see above
+type revocationLists []*pkix.CertificateList
 
 // readRevocations returns nil if no list is asked for. Unlike libpq, it does not pass over one that it cannot read.
 func (s settings) readRevocations() (lists revocationLists, err error) {
