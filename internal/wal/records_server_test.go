@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
@@ -114,7 +113,7 @@ func TestRecordsEqualThoseOfWaldumpAcrossPromotions(t *testing.T) {
 		for _, span := range ancestry {
 			want = append(want, waldump(t, s, dir, span.Timeline, max(from, span.Begin), min(end, span.End))...)
 		}
-		f := openFixture(t, t.TempDir(), settings{Codec: archive.LZ4})
+		f := newFixture(t)
 		for _, file := range pgtest.Files(t, dir) {
 			pgtest.Must(t, f.Push(t.Context(), filepath.Join(dir, file)))
 		}
