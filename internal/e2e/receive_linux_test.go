@@ -88,7 +88,8 @@ func TestReceiverGetsOutOfAFullSpool(t *testing.T) {
 	restored := primary.backup()
 
 	// Commits go on while the archive is down, and the server forgets their WAL.
-	w.ok("chmod 500 $PGCINCH_ARCHIVE")
+	const chmodArchive = "find $PGCINCH_ARCHIVE -name .pgcinch-spool -prune -o -type d -print | xargs chmod "
+	w.ok(chmodArchive + "500")
 	primary.writeHex(10)
 	primary.SQL("CHECKPOINT", "CHECKPOINT")
 	acknowledged, ended := primary.commitForEver()
@@ -97,7 +98,7 @@ func TestReceiverGetsOutOfAFullSpool(t *testing.T) {
 	var disk syscall.Statfs_t
 	pgtest.Must(t, syscall.Statfs(primary.archive, &disk))
 	resize(int((disk.Blocks - disk.Bfree) * uint64(disk.Bsize) >> 10))
-	w.ok("chmod 700 $PGCINCH_ARCHIVE; mkdir other")
+	w.ok(chmodArchive + "700; mkdir other")
 
 	receiver = w.start("env TMPDIR=$PGCINCH_ARCHIVE " + primary.receiveCommand("--synchronous"+withSlot))
 	receiver.waitForLog("set TMPDIR to a folder on another disk")
