@@ -20,6 +20,7 @@ func archiveAdvice() []advice {
 		{wal.ErrSpoolElsewhere, "copy it here and name it with --spool"},
 		{wal.ErrNoLimit, "name the oldest segment to keep, a base backup with --keep-backup, or an age with --older-than"},
 		{wal.ErrNoAnchor, "name each base backup that you have with --keep-backup, or add --no-backup if none needs this WAL"},
+		{wal.ErrUnnamedBackups, "name each that you have with --keep-backup"},
 		{wal.ErrDoubtfulBackup, "name each that you have with --keep-backup, or add --trust-backup-files"},
 		{wal.ErrDecryptAndEncrypt, "give only one of --decrypt and --recipient"},
 		{wal.ErrStaysEncrypted, "give --recipient to keep it so, or --decrypt"},

@@ -18,7 +18,9 @@ func TestAGapAbortsARecoveryThatHasNoOtherWayToTheWAL(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
 		primary := startArchiving(t, major, "wal_keep_size = 1GB")
 		backup := primary.backup()
-		primary.advance()
+		primary.write(1100)
+		primary.SQL("SELECT pg_create_restore_point('before')")
+		primary.archiveAll()
 		before := primary.ledger()
 		primary.write(1)
 		missing := primary.archiveAll()
@@ -38,6 +40,8 @@ func TestAGapAbortsARecoveryThatHasNoOtherWayToTheWAL(t *testing.T) {
 		restored.wantLedger(primary.ledger())
 
 		backup.copyOf().with(setting("restore_command", fetchCommand(primary.archive)+" --stop-at-gap")).wantLedger(before)
+
+		backup.copyOf().with("recovery_target_name = 'before'", "recovery_target_action = promote").wantLedger(before)
 
 		standby := backup
 		standby.touch("standby.signal")
@@ -130,6 +134,30 @@ func TestASwitchoverAmongThreeNodesDoesNotStallArchiving(t *testing.T) {
 			oldest.with(setting("restore_command", fetch+identity)).wantLedger(second.ledger())
 		})
 	}
+}
+
+// The old primary's crash recovery finishes the segment that a standby has archived unfinished.
+func TestARewoundPrimaryDoesNotStallArchiving(t *testing.T) {
+	t.Parallel()
+	first := startArchiving(t, 0, "archive_mode = always", "wal_log_hints = on", "wal_keep_size = 1GB")
+	oldest, second := first.backup(), first.backup()
+	second.follow(first)
+	first.write(10)
+	second.catchUpWith(first)
+	last := first.SQL("SELECT pg_walfile_name(pg_current_wal_lsn())")
+	first.Crash()
+	w := first.shell()
+	w.ok("pgcinch wal push " + second.DataDir + "/pg_wal/" + last) // as a third node would
+	second.SQL("SELECT pg_promote()", "CHECKPOINT")
+	first.with("archive_command = ''").Start()
+	first.write(1)
+	first.Stop()
+	w.want(failure, "pgcinch wal push "+first.DataDir+"/pg_wal/"+last, "differs")
+	w.ok("cp " + first.DataDir + "/pg_wal/" + last + " .")
+	first.Run("pg_rewind", "--target-pgdata", first.DataDir, "--source-server", second.ConnInfo(), "--no-sync")
+	w.want(success, "cp "+last+" "+first.DataDir+"/pg_wal; pgcinch wal push "+first.DataDir+"/pg_wal/"+last, "both are kept")
+	second.advance()
+	oldest.wantLedger(second.ledger())
 }
 
 func nameAfter(t *testing.T, segment string) string {

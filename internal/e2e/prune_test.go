@@ -95,7 +95,9 @@ func TestPruneDoesNotGuessAtBackupsThatLeftNoFile(t *testing.T) {
 
 	w := primary.shell()
 	w.want(failure, "pgcinch wal prune --older-than 1d", "nothing is removed", "--keep-backup", "--no-backup")
-	w.ok("cd " + kept.DataDir + "; tar czf $OLDPWD/base.tar.gz backup_label")
+	other := pgtest.Init(t, pgtest.Options{})
+	w.ok("tar czf base.tar.gz -C " + kept.DataDir + " backup_label global/pg_control; tar cf other.tar -C " + kept.DataDir + " backup_label -C " + other.DataDir + " global/pg_control")
+	w.want(failure, "pgcinch wal prune --keep-backup other.tar", "is of the cluster with system identifier")
 	for _, named := range []string{"base.tar.gz", kept.DataDir} {
 		w.ok("pgcinch wal prune --older-than 1d --keep-backup " + named)
 	}
@@ -150,6 +152,29 @@ func TestVerifyNamesAStrayTimelineAndABackupWithoutItsWAL(t *testing.T) {
 	w.ok("cd $PGCINCH_ARCHIVE; rm -r 00000002*; pgcinch wal verify")
 	pgtest.Must(t, os.Remove(filepath.Join(primary.archive, storedAs(kept.labelFile()[:24]))))
 	wantPhrases(t, w.want(failure, "pgcinch wal verify"), kept.labelFile()+" is of a base backup whose first segment")
+}
+
+func TestVerifyNamesAStrayBesideTheLiveTimeline(t *testing.T) {
+	t.Parallel()
+	first := startArchiving(t, 0)
+	kept := first.backup()
+	first.advance()
+	first.Stop()
+	live := kept.copyOf()
+	live.recoverAndPromote()
+	live.advance()
+	// The old primary comes back for a moment, and commits nothing.
+	first.Start()
+	first.Stop()
+	w := live.shell()
+	w.ok("pgcinch wal verify")
+
+	trial := kept.copyOf().with("recovery_target_timeline = current")
+	trial.recoverAndPromote()
+	trial.wantArchived("00000003.history")
+	live.advance()
+	wantPhrases(t, w.want(failure, "pgcinch wal verify"), "00000003.history leaves timeline 2", "recovery_target_timeline = 2")
+	kept.with("recovery_target_timeline = 2").wantLedger(live.ledger())
 }
 
 func (c cluster) with(config ...string) cluster {

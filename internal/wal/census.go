@@ -38,7 +38,7 @@ type storedEntry struct {
 
 type timelineCensus struct {
 	segments          segmentSet
-	last              uint64 // the place of the last of them
+	first, last       uint64 // the places of the first and the last of them
 	history           *storedEntry
 	partials, backups int64
 	storedBytes       int64
@@ -89,7 +89,7 @@ func (c *census) count(e storedEntry, size int64) {
 	}
 	c.add(e.Entry)
 	c.files++
-	c.forms[e.Form.String()]++
+	c.forms[e.String()]++
 	t.storedBytes += size
 	switch kind := e.Name.Kind; {
 	case kind == walfile.History:
@@ -100,6 +100,9 @@ func (c *census) count(e storedEntry, size int64) {
 		c.backups = append(c.backups, e)
 		return
 	case kind == walfile.Segment && !e.IsVariant():
+		if len(t.segments) == 0 || e.Name.Place < t.first {
+			t.first = e.Name.Place
+		}
 		t.segments.add(e.Name.Place)
 		t.last, t.newestWhole = max(t.last, e.Name.Place), later(t.newestWhole, e.stored)
 	default:

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
@@ -26,7 +25,8 @@ var ErrConflict = errors.New("is archived already")
 // recovery could tell, once the archive has all that src holds.
 //
 // A timeline's last segment is unfinished. Each server that has it offers it with its own stale
-// bytes after the last record, and a standby that was behind offers it with fewer records.
+// bytes after the last record, a standby that was behind offers it with fewer records, and a
+// primary that has been rewound offers it with records that the next timeline has left behind.
 func (p pusher) reconcile(ctx context.Context, src *source, stored index.Entry, difference error) error {
 	conflict := fmt.Errorf("%s %w and %w; the stored copy is kept: find out whether two servers write to this archive",
 		src.name.Text, ErrConflict, difference)
@@ -44,20 +44,22 @@ func (p pusher) reconcile(ctx context.Context, src *source, stored index.Entry, 
 	if err != nil {
 		return err
 	}
-	isPartial := src.name.Kind != walfile.Segment
-	if offered.Size <= xlog.LongHeaderSize || offered.Ending != xlog.Unfinished && (!isPartial || offered.Ending != xlog.Whole) {
+	// No recovery asks for a .partial file, and one along the next timeline takes this segment from that.
+	fork, isLast := endOfTimelineIn(src, offered)
+	isSpare := isLast || src.name.Kind != walfile.Segment
+	if offered.Size <= xlog.LongHeaderSize || offered.Ending != xlog.Unfinished && (!isSpare || offered.Ending != xlog.Whole) {
 		return conflict
 	}
-	// No recovery asks for a .partial file, or needs what the next timeline repeats.
-	isSpare := isPartial || isRepeatedByNextTimeline(src, offered)
 	if old != nil {
 		held, err := xlog.Measure(old.Open())
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case held.Ending == xlog.Damaged || !beginAlike(src, old, min(offered.Size, held.Size)):
+		}
+		common := min(offered.Size, held.Size)
+		switch alike := beginAlike(src, old, common); {
+		case held.Ending == xlog.Damaged || !alike && (!isLast || !beginAlike(src, old, min(common, fork))):
 			return conflict
-		case offered.Size == held.Size, offered.Size < held.Size && (isSpare || held.Ending == xlog.Unfinished):
+		case alike && offered.Ending == xlog.Unfinished && offered.Size <= held.Size && (isSpare || held.Ending == xlog.Unfinished):
 			p.core.Log.Info("the archive has all records of this unfinished segment, from another server", "file", src.name.Text)
 			return nil
 		}
@@ -74,28 +76,27 @@ func beginAlike(a, b *source, size int64) bool {
 	return err == nil && comparer.Result() == nil
 }
 
-// isRepeatedByNextTimeline reports whether a history file beside src shows that its timeline
-// ended in it, after all its records. It asks the server's own copies, which need no private key.
-func isRepeatedByNextTimeline(src *source, extent xlog.Extent) bool {
+// endOfTimelineIn returns the offset at which a history file beside src says that its timeline
+// was left, if that is in src. It asks the server's own copies, which need no private key.
+func endOfTimelineIn(src *source, extent xlog.Extent) (offset int64, found bool) {
 	if src.walDir == "" {
-		return false
+		return 0, false
 	}
 	files, _ := os.ReadDir(src.walDir) // with no history there is no proof
 	start := src.name.Start(src.Size())
-	return slices.ContainsFunc(files, func(file os.DirEntry) bool {
+	for _, file := range files {
 		name, err := walfile.Parse(file.Name())
 		if err != nil || name.Kind != walfile.History || name.Timeline <= src.name.Timeline {
-			return false
+			continue
 		}
 		text, _ := os.ReadFile(src.walDir + "/" + name.Text)
 		ancestry, _ := walfile.ParseHistory(name.Timeline, string(text))
-		i := ancestry.Index(src.name.Timeline)
-		if i < 0 {
-			return false
+		// A segment after the fork can hold the beginning of a record that was never finished.
+		if i := ancestry.Index(src.name.Timeline); i >= 0 && ancestry[i].End < start+walfile.LSN(src.Size()) && (ancestry[i].End >= start || extent.Records == 0) {
+			offset, found = max(offset, int64(max(ancestry[i].End, start)-start)), true
 		}
-		end := ancestry[i].End
-		return end < start+walfile.LSN(src.Size()) && (end >= start+walfile.LSN(extent.Size) || extent.Records == 0)
-	})
+	}
+	return offset, found
 }
 
 // keepVariant stores src beside the file that has its name.

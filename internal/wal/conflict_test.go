@@ -50,7 +50,7 @@ func TestVersionsOfAnUnfinishedSegment(t *testing.T) {
 		"another stale tail": {unfinished(100, 0, 8), [3]int{accepted, accepted, accepted}, [3]int{refused, keptToo, keptToo}},
 		"fewer records":      {unfinished(90, 0, 8), [3]int{accepted, accepted, accepted}, [3]int{refused, keptToo, keptToo}},
 		"more records":       {unfinished(110, 0, 8), [3]int{refused, keptToo, keptToo}, [3]int{refused, keptToo, keptToo}},
-		"past the fork":      {unfinished(900, 0, 8), [3]int{refused, refused, keptToo}, [3]int{refused, refused, keptToo}},
+		"past the fork":      {unfinished(900, 0, 8), [3]int{refused, keptToo, keptToo}, [3]int{refused, keptToo, keptToo}},
 		"another record":     {unfinished(100, 1, 7), [3]int{}, [3]int{refused, keptToo, keptToo}},
 		"damage":             {flipped, [3]int{}, [3]int{}},
 	} {

@@ -202,11 +202,19 @@ func (f *fetcher) serve(ctx context.Context, entries []index.Entry, m archive.Ma
 	}
 	defer stored.Close()
 	head, err := f.deliver(e, stored, m)
-	if err != nil {
-		return withAdvice(err, "put a good copy in its place, or recover to a target before it")
+	if errors.Is(err, archive.ErrUnusable) && e.Codec != archive.Cinch && f.mayBeUnderWay(ctx, e) {
+		return fmt.Errorf("%s is %w yet: another program seems to be writing it", f.wanted.Text, ErrAbsent)
+	} else if err != nil {
+		return withAdvice(err, "put a good copy in its place, or recover to a target before it, with recovery_prefetch = off from PostgreSQL 15 on")
 	}
 	f.prefetchAfter(ctx, e, int64(head.SegmentSize))
 	return nil
+}
+
+// mayBeUnderWay reports whether a standby should wait for a file, which a command such as cp or gzip writes under its final name.
+func (f *fetcher) mayBeUnderWay(ctx context.Context, e index.Entry) bool {
+	info, err := f.core.Store.Stat(ctx, e.Object)
+	return err == nil && time.Since(info.Stored) < gapWait && f.serverWaits(ctx)
 }
 
 // checkTwins fails if another entry holds other content than e. One that is damaged says nothing against e.

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
@@ -52,13 +55,16 @@ func (f *fetcher) checkForGap(ctx context.Context, later *index.Entry, spooled *
 	if has, err := f.Has(ctx, f.wanted); has || err != nil {
 		return cmp.Or(err, errMoved)
 	}
-	waits := f.server != "" && f.server.IsStandby() && !f.server.IsPromoting()
+	waits := f.serverWaits(ctx)
 	switch {
 	case f.StopAtGap:
 		f.core.Log.Warn("letting the recovery end at a gap, as asked", "missing", f.wanted.Text, "although", gap.evidence)
 	case waits && gap.age < standbyGrace:
-	case f.serverCanStream(ctx):
-		f.core.Log.Warn("the archive has a gap; the standby is left to stream that WAL", "missing", f.wanted.Text, "although", gap.evidence)
+	case waits && f.serverCanStream(ctx):
+		f.core.Log.Warn("the archive has a gap; the standby is left to stream that WAL, and if it is promoted first it loses the commits after the gap",
+			"missing", f.wanted.Text, "although", gap.evidence)
+	case gap.age >= gapWait && f.wanted.Kind == walfile.Segment && f.serverHasTarget(ctx):
+		f.core.Log.Warn("the archive has a gap; the recovery fails unless its target lies before that", "missing", f.wanted.Text, "although", gap.evidence)
 	default:
 		gap.mayFill = gap.age < gapWait
 		return gap
@@ -155,11 +161,31 @@ func (f *fetcher) serverHasFile() bool {
 	return err == nil && (extent.Ending == xlog.Whole || extent.Ending == xlog.Unknown)
 }
 
-// serverCanStream gives a standby the benefit of the doubt: it loses nothing while it waits.
-func (f *fetcher) serverCanStream(ctx context.Context) bool {
+// serverWaits reports whether the server is a standby that will ask again. It cannot see a promotion whose file the server has removed already.
+func (f *fetcher) serverWaits(ctx context.Context) bool {
 	if f.server == "" || !f.server.IsStandby() || f.server.IsPromoting() {
 		return false
 	}
+	trigger, _ := f.server.Setting(ctx, "promote_trigger_file") // which PostgreSQL 16 has dropped
+	if trigger != "" && !filepath.IsAbs(trigger) {
+		trigger = f.server.Path(trigger)
+	}
+	_, err := os.Stat(trigger)
+	return err != nil
+}
+
+// serverCanStream gives a standby the benefit of the doubt: it loses nothing while it waits.
+func (f *fetcher) serverCanStream(ctx context.Context) bool {
 	primary, err := f.server.Setting(ctx, "primary_conninfo")
 	return err != nil || primary != ""
+}
+
+// serverHasTarget reports whether the server would fail, and not promote, at the end of WAL. It
+// reads ahead of its replay, and so may ask for a segment that lies after the target.
+func (f *fetcher) serverHasTarget(ctx context.Context) bool {
+	return f.server != "" && f.server.Has("recovery.signal") && !f.server.IsStandby() &&
+		slices.ContainsFunc([]string{"", "_time", "_lsn", "_name", "_xid"}, func(kind string) bool {
+			target, _ := f.server.Setting(ctx, "recovery_target"+kind)
+			return target != ""
+		})
 }

@@ -2,8 +2,6 @@ package wal
 
 import (
 	"archive/tar"
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -21,18 +19,20 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
+const labelFile = "backup_label"
+
 // ReadBaseBackup learns where a base backup that another tool took begins. The path is that of
 // its folder, of its backup_label or of pg_basebackup's base.tar, compressed or not.
 func (a *Archive) ReadBaseBackup(ctx context.Context, path string) (retention.Backup, error) {
-	text, err := readLabel(path)
+	files, err := readLabelAndControl(path)
+	var label walfile.BackupLabel
+	if err == nil {
+		label, err = walfile.ParseBackupLabel(string(files[labelFile]))
+	}
 	if err != nil {
 		return retention.Backup{}, fmt.Errorf("the base backup %s: %w", path, err)
 	}
-	label, err := walfile.ParseBackupLabel(text)
-	if err != nil {
-		return retention.Backup{}, fmt.Errorf("the base backup %s: %w", path, err)
-	}
-	if control, err := datadir.Dir(path).Control(); err == nil {
+	if control, err := datadir.ParseControl(files[datadir.ControlPath]); err == nil {
 		if m, err := a.requireArchive(ctx); err == nil && m.Bound && m.Owner != control.SystemID {
 			return retention.Backup{}, fmt.Errorf("the base backup %s is of the cluster with system identifier %d, but the archive belongs to %d", path, control.SystemID, m.Owner)
 		}
@@ -40,41 +40,50 @@ func (a *Archive) ReadBaseBackup(ctx context.Context, path string) (retention.Ba
 	return retention.Backup{Name: path, Timeline: label.First.Timeline, Start: label.Start, End: cmp.Or(label.Stop, retention.Unknown)}, nil
 }
 
-func readLabel(path string) (string, error) {
+// readLabelAndControl returns those two files by their paths in a data directory. The second may be missing.
+func readLabelAndControl(path string) (files map[string][]byte, _ error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		files, err := os.ReadDir(path)
-		i := slices.IndexFunc(files, func(f os.DirEntry) bool { return f.Name() == "backup_label" || strings.HasPrefix(f.Name(), "base.tar") })
+		inside, err := os.ReadDir(path)
+		i := slices.IndexFunc(inside, func(f os.DirEntry) bool { return f.Name() == labelFile || strings.HasPrefix(f.Name(), "base.tar") })
 		if i < 0 {
-			return "", cmp.Or(err, errors.New("it has no backup_label and no base.tar; a backup that has been started is one no longer"))
+			return nil, cmp.Or(err, errors.New("it has no backup_label and no base.tar; a backup that has been started is one no longer"))
 		}
-		path = filepath.Join(path, files[i].Name())
+		path = filepath.Join(path, inside[i].Name())
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer file.Close()
-	plain := general.FileFormatOf(path).NewReader(file)
-	defer plain.Close()
-	content := bufio.NewReader(plain)
-	var label io.Reader = content
-	if head, _ := content.Peek(262); bytes.HasSuffix(head, []byte("ustar")) {
-		if label, err = findInTar(tar.NewReader(content), "backup_label"); err != nil {
-			return "", err
-		}
+	if name := filepath.Base(path); !strings.Contains(name, ".tar") {
+		label, err := io.ReadAll(io.LimitReader(file, maxTextSize))
+		control, _ := os.ReadFile(filepath.Join(filepath.Dir(path), datadir.ControlPath))
+		return map[string][]byte{labelFile: label, datadir.ControlPath: control}, err
 	}
-	text, err := io.ReadAll(io.LimitReader(label, maxTextSize))
-	return string(text), err
+	format := general.FileFormatOf(path)
+	if format == general.FilePlain {
+		return readFromTar(file) // which can seek
+	}
+	plain := format.NewReader(file)
+	defer plain.Close()
+	return readFromTar(plain)
 }
 
-func findInTar(files *tar.Reader, name string) (io.Reader, error) {
-	for {
+// readFromTar reads to the end, since pg_control comes last.
+func readFromTar(content io.Reader) (map[string][]byte, error) {
+	found := map[string][]byte{}
+	for files := tar.NewReader(content); len(found) < 2; {
 		header, err := files.Next()
-		if err != nil {
-			return nil, fmt.Errorf("no %s was found in it: %w", name, err)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
 		}
-		if path.Base(header.Name) == name {
-			return files, nil
+		if name := path.Clean(header.Name); name == labelFile || name == datadir.ControlPath {
+			if found[name], err = io.ReadAll(io.LimitReader(files, maxTextSize)); err != nil {
+				return nil, err
+			}
 		}
 	}
+	return found, nil
 }

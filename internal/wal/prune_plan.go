@@ -19,6 +19,8 @@ var (
 	ErrNoLimit = errors.New("nothing says what to keep")
 	// ErrNoAnchor means that pruning might leave a timeline with WAL and no backup to replay it onto.
 	ErrNoAnchor = errors.New("no base backup is known to lie on the path of timeline")
+	// ErrUnnamedBackups is the cause of a warning.
+	ErrUnnamedBackups = errors.New("no base backup is named")
 	// ErrDoubtfulBackup is the cause of a warning.
 	ErrDoubtfulBackup = errors.New("a .backup file does not show whether its backup still exists")
 )
@@ -82,6 +84,9 @@ func (a *Archive) planPrune(ctx context.Context, keep Retention, named walfile.N
 	if plan.cut == math.MaxUint64 { // there is no segment
 		plan.cut = 0
 	}
+	if byAge && keep.Trust != NoneWanted && len(keep.Backups) == 0 && named.Text == "" && len(keep.Own) == 0 {
+		a.core.Log.Warn("going by the .backup files; an older backup that left none, as one of a standby does, loses its WAL", "cause", ErrUnnamedBackups)
+	}
 	plan.kept = slices.Concat(keep.Own, keep.Backups)
 	for _, b := range m.labelled {
 		if m.firstSegment(b).Place < plan.cut {
@@ -120,7 +125,7 @@ func (m *Map) anchors(keep Retention, named walfile.Name) (anchors []retention.B
 	case keep.Trust == AllExist || named.Text != "":
 		anchors = m.History.Choose(slices.DeleteFunc(slices.Clone(m.labelled), func(b retention.Backup) bool { return !m.hasStart(b) }), m.inWindow(keep.Since), keep.Since)
 	default:
-		anchors = m.labelled
+		anchors = slices.DeleteFunc(slices.Clone(m.labelled), m.isCutOff)
 	}
 	anchors = slices.Concat(anchors, keep.Own)
 	// Whoever names a segment has chosen the cut, as a standby does with %r. The name of a .backup file claims more.
@@ -136,8 +141,12 @@ func (m *Map) anchors(keep Retention, named walfile.Name) (anchors []retention.B
 		}
 	}
 	for _, timeline := range m.inUse() {
-		if !slices.ContainsFunc(vouched, func(b retention.Backup) bool { return m.History.MayReach(b, timeline) && m.hasStart(b) }) {
-			return nil, fmt.Errorf("nothing is removed: %w %d with its first segment in the archive, and WAL is of no use without one", ErrNoAnchor, timeline)
+		if !slices.ContainsFunc(vouched, func(b retention.Backup) bool { return m.leadsTo(b, timeline) && m.hasStart(b) }) {
+			err := fmt.Errorf("nothing is removed: %w %d with its first segment in the archive, and WAL is of no use without one", ErrNoAnchor, timeline)
+			if m.History[timeline] == nil {
+				err = fmt.Errorf("%w (its history file is missing, or cannot be read without the private key)", err)
+			}
+			return nil, err
 		}
 	}
 	return anchors, nil

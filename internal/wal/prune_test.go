@@ -151,3 +151,27 @@ func TestPruneConvertAndUpgradeExcludeEachOther(t *testing.T) {
 	}))
 	f.wantObjects(segment1 + ".cinch")
 }
+
+func TestWithoutThePrivateKeyPruneStillKnowsAnAbandonedBackup(t *testing.T) {
+	f := newFixture(t).with(settings{Keys: newKeyPair(t).public})
+	f.fill(1, 1, 7)
+	f.fill(2, 5, 7)
+	pgtest.Must(t, f.push(history, []byte("1\t0/580000\n")))
+	early, abandoned := f.label(1, 2, 2), f.label(1, 6, 6)
+	_, err := f.Prune(t.Context(), Retention{OldestKept: &abandoned})
+	wantFailure(t, err, "no base backup is known", "without the private key")
+	f.wantCut(Retention{OldestKept: &early}, 2)
+}
+
+func TestALabelThatTheFirstReleaseHasOutlivedHoldsNothingBack(t *testing.T) {
+	f := newFixture(t)
+	f.fill(1, 4, 7)
+	dead := f.label(1, 1, 1)
+	f.label(1, 6, 6)
+	outcome, err := f.Verify(t.Context())
+	if wantOutcome(t, outcome, err, 6); len(outcome.Warnings) != 1 {
+		t.Errorf("the warnings are %q", outcome.Warnings)
+	}
+	f.ageAll()
+	f.wantCut(Retention{Since: yesterday()}, 6, dead)
+}

@@ -129,3 +129,31 @@ func (m *Map) hasStart(b retention.Backup) bool {
 	}
 	return m.has(m.firstSegment(b))
 }
+
+// leadsTo reports whether a backup lies on a timeline's path. Where the history cannot be read, as
+// for want of the private key, the names must show that every later timeline began after the backup did.
+func (m *Map) leadsTo(b retention.Backup, timeline uint32) bool {
+	if m.History[timeline] != nil || b.Timeline >= timeline {
+		return m.History.MayReach(b, timeline)
+	}
+	for id, t := range m.timelines {
+		if b.Timeline < id && id <= timeline && (len(t.segments) == 0 || t.first <= m.firstSegment(b).Place) {
+			return false
+		}
+	}
+	return true
+}
+
+// isCutOff reports whether all of the archive's WAL begins after a backup's, as when the first release has pruned it.
+func (m *Map) isCutOff(b retention.Backup) bool {
+	end := m.firstSegment(b)
+	if b.End != retention.Unknown {
+		end = walfile.SegmentAt(b.Timeline, b.End, m.SegmentSize)
+	}
+	for _, t := range m.timelines {
+		if len(t.segments) > 0 && t.first <= end.Next(m.SegmentSize).Place {
+			return false
+		}
+	}
+	return true
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/s2"
 
@@ -141,4 +142,16 @@ func TestAbsenceReadsOnlyTheTopAndOneFolder(t *testing.T) {
 	if f.wantAbsent(nameOf(1, 0x3100)); names > 60 {
 		t.Errorf("%d names were read", names)
 	}
+}
+
+func TestAStandbyWaitsForAFileThatAnotherToolIsWriting(t *testing.T) {
+	f, dest := withSegment1(t), newServerDir(t, ourCluster, "standby.signal")+"/RECOVERYXLOG"
+	for _, object := range []string{segment2 + "-" + strings.Repeat("5a", 20) + ".gz.pgbackrest.tmp", segment2} {
+		pgtest.WriteFile(t, f.path(object), segmentOf(ourCluster, 2)[:5000])
+		if err := f.fetchTo(segment2, dest); !errors.Is(err, ErrAbsent) {
+			t.Errorf("%s: got %v, want ErrAbsent", object, err)
+		}
+	}
+	pgtest.Must(t, os.Chtimes(f.path(segment2), time.Time{}, time.Now().Add(-gapWait)))
+	wantFailure(t, f.fetchTo(segment2, dest), "has 5000 bytes")
 }

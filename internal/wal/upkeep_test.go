@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
@@ -80,6 +81,10 @@ func TestVerifyNamesEachFault(t *testing.T) {
 			f.fill(1, 3, 7)
 			f.age(time.Minute, nameOf(1, 1), nameOf(1, 2), nameOf(1, 3), nameOf(1, 4), nameOf(1, 5), nameOf(1, 6), nameOf(1, 7))
 		}, 14, nil},
+		"a gap on a branch that was left": {func(f *fixture) { f.fill(1, 5, 5); f.age(time.Minute, nameOf(1, 1), nameOf(1, 2), nameOf(1, 5)) }, 10, nil},
+		"the first release's marker": {func(f *fixture) {
+			pgtest.WriteFile(t, f.path(archive.LayoutMarker), []byte("pgcinch archive, layout 1\n"))
+		}, 9, []string{archive.LayoutMarker + " names layout 1"}},
 		"a backup's first segment":  {func(f *fixture) { f.label(1, 0, 1) }, 10, []string{nameOf(1, 0) + ".00000028.backup is of a base backup whose first segment"}},
 		"a backup's last segment":   {func(f *fixture) { f.label(3, 6, 7) }, 10, []string{nameOf(3, 7) + " is missing"}},
 		"only an abandoned backup":  {func(f *fixture) { f.label(1, 2, 4) }, 10, []string{nameOf(1, 3) + " is missing", history3 + " is the latest timeline, and no base backup"}},

@@ -59,9 +59,7 @@ func (a *Archive) Verify(ctx context.Context) (*Outcome, error) {
 	if below := a.index.WALBelow(ctx, c.otherFolders); len(below) > 0 {
 		v.outcome.warn("no recovery finds the WAL in %s; move what that folder holds to the top of the archive", a.paths(below))
 	}
-	gaps, err := a.findGaps(ctx, v.m)
-	v.outcome.Problems = append(v.outcome.Problems, gaps...)
-	err = cmp.Or(err, v.checkTimelines(ctx), v.checkBackups(ctx))
+	err = cmp.Or(a.findGaps(ctx, v.m, v.outcome), v.checkTimelines(ctx), v.checkBackups(ctx))
 	v.outcome.sort()
 	return v.outcome, err
 }

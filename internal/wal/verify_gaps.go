@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/archive/retention"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
@@ -21,7 +22,7 @@ type gapFinder struct {
 	histories   map[uint32]bool // needed
 }
 
-func (a *Archive) findGaps(ctx context.Context, m *Map) ([]Problem, error) {
+func (a *Archive) findGaps(ctx context.Context, m *Map, outcome *Outcome) error {
 	g := gapFinder{segmentSize: m.SegmentSize, held: map[uint32][]run{}, needed: map[uint32]run{}, histories: map[uint32]bool{}}
 	lowest := uint32(math.MaxUint32)
 	for id, t := range m.timelines {
@@ -38,24 +39,35 @@ func (a *Archive) findGaps(ctx context.Context, m *Map) ([]Problem, error) {
 	for _, b := range m.labelled {
 		g.followBackup(b, m)
 	}
-	var problems []Problem
 	for id := range g.histories {
 		if t := m.timelines[id]; id > lowest && id != math.MaxUint32 && (t == nil || t.history == nil) {
-			problems = append(problems, Problem{walfile.HistoryOf(id).Text, "is missing, so a recovery from an earlier timeline cannot find the latest"})
+			outcome.problem(walfile.HistoryOf(id).Text, "is missing, so a recovery from an earlier timeline cannot find the latest")
 		}
 	}
 	for id := range g.needed {
 		for _, gap := range g.missing(id) {
 			gap, err := a.stillMissing(ctx, id, gap, g.segmentSize)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			if gap.begin < gap.end {
-				problems = append(problems, describeGap(gap.named(id, g.segmentSize)))
+			switch p := describeGap(gap.named(id, g.segmentSize)); {
+			case gap.begin >= gap.end:
+			case m.isAbandoned(id, gap.begin):
+				outcome.warn("%s %s, but the latest timeline has left that branch", p.File, p.Cause)
+			default:
+				outcome.problem(p.File, "%s", p.Cause)
 			}
 		}
 	}
-	return problems, nil
+	return nil
+}
+
+// isAbandoned reports whether a segment lies past the point at which the latest timeline left its own, and no known backup does.
+func (m *Map) isAbandoned(timeline uint32, start walfile.LSN) bool {
+	latest := m.History[m.Latest()]
+	i := latest.Index(timeline)
+	return i >= 0 && start >= latest[i].End.SegmentStart(m.SegmentSize) &&
+		!slices.ContainsFunc(m.labelled, func(b retention.Backup) bool { return !m.History.MayReach(b, m.Latest()) })
 }
 
 func (g *gapFinder) need(timeline uint32, r run) {

@@ -1,70 +1,86 @@
 package wal
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/storage"
 )
 
 // takeoverTime is how long a timeline must have outlived its parent to count as the real one.
 // A trial recovery often archives a last segment when it is stopped.
 const takeoverTime = time.Hour
 
-// Stray is a timeline that was forked from one which then went on, as by a trial recovery that had archiving on.
+// Stray is a timeline on the way to the latest that another has gone on beside, as when a trial recovery had archiving on.
 type Stray struct {
-	Timeline, Parent uint32
-	Fork             walfile.LSN
+	Timeline uint32
+	// Rival is the one that went on: the stray's parent, or another branch.
+	Rival uint32
+	// Fork is where the latest timeline's path leaves the rival's.
+	Fork walfile.LSN
 }
 
 func (s Stray) String() string {
-	return fmt.Sprintf("leaves timeline %d at %s, but that one went on afterwards, so a recovery to the latest timeline loses its later commits; "+
-		"if a trial recovery made timeline %d, recover with recovery_target_timeline = %d, or move its files out of the archive", s.Parent, s.Fork, s.Timeline, s.Parent)
+	return fmt.Sprintf("leaves timeline %[1]d at %[2]s, but that one went on afterwards, so a recovery to the latest timeline loses its later commits; "+
+		"if a trial recovery made timeline %[3]d, recover with recovery_target_timeline = %[1]d; if timeline %[3]d is the real one, this ends once it has outlived the other by an hour",
+		s.Rival, s.Fork, s.Timeline)
 }
 
-// FindStray returns the first fork on the way to the latest timeline at which the server that is in use did not turn.
+// FindStray returns a stray timeline, or nil. Of several rivals it names the one that was written last.
 func (a *Archive) FindStray(ctx context.Context, m *Map) (*Stray, error) {
-	ancestry := m.History[m.Latest()]
-	for i := 1; i < len(ancestry); i++ {
-		parent, child := m.timelines[ancestry[i-1].Timeline], m.timelines[ancestry[i].Timeline]
-		if parent == nil || child == nil || child.history == nil || !parent.newestWhole.After(child.history.stored) {
+	latest := m.History[m.Latest()]
+	rivals := slices.SortedFunc(maps.Keys(m.timelines), func(a, b uint32) int { return m.timelines[b].newestWhole.Compare(m.timelines[a].newestWhole) })
+	for _, id := range rivals {
+		written, own := m.timelines[id].newestWhole, m.History[id]
+		i := slices.IndexFunc(latest, func(span walfile.Span) bool { return span.Timeline > id })
+		if i < 0 || own == nil || m.HistoryStored(latest[i].Timeline).IsZero() || !written.After(m.HistoryStored(latest[i].Timeline)) {
 			continue
 		}
-		outlived := slices.ContainsFunc(ancestry[i:], func(span walfile.Span) bool {
+		if slices.ContainsFunc(latest[i:], func(span walfile.Span) bool {
 			t := m.timelines[span.Timeline]
-			return t != nil && t.newest.Sub(parent.newestWhole) > takeoverTime
-		})
-		if outlived {
+			return t != nil && t.newest.Sub(written) > takeoverTime
+		}) {
 			continue
 		}
-		if wentOn, err := a.goesPast(ctx, m, ancestry[i-1]); wentOn || err != nil {
-			return &Stray{ancestry[i].Timeline, ancestry[i-1].Timeline, ancestry[i-1].End}, err
+		shared := 1
+		for shared < min(len(own), len(latest)) && own[shared].Timeline == latest[shared].Timeline {
+			shared++
+		}
+		// After a failover the old timeline may get more WAL that holds no commit, from a standby or a brief restart.
+		from := max(min(own[shared-1].End, latest[shared-1].End), walfile.Name{Place: m.timelines[id].first}.Start(m.SegmentSize))
+		if loses, err := a.MayHaveCommit(ctx, Span{Ancestry: own, SegmentSize: m.SegmentSize, From: from, Spool: NoSpool}); loses || err != nil {
+			return &Stray{latest[i].Timeline, id, latest[shared].Begin}, err
 		}
 	}
 	return nil, nil
 }
 
-// goesPast reports whether the archive has records of a timeline after the end of a span.
-// After a failover it may get the segments before that, and a standby's unfinished last one.
-func (a *Archive) goesPast(ctx context.Context, m *Map, span walfile.Span) (bool, error) {
-	fork := walfile.SegmentAt(span.Timeline, span.End, m.SegmentSize)
-	if last := m.timelines[span.Timeline].last; last != fork.Place {
-		return last > fork.Place, nil
+// MayHaveCommit reports whether a span holds a commit, or cannot be read far enough to tell.
+func (a *Archive) MayHaveCommit(ctx context.Context, span Span) (bool, error) {
+	for record, err := range a.Records(ctx, span) {
+		if errors.Is(err, storage.ErrUnreachable) || ctx.Err() != nil {
+			return false, cmp.Or(err, ctx.Err())
+		} else if err != nil {
+			return true, nil
+		}
+		if end, _ := record.TransactionEnd(); end.Committed {
+			return true, nil
+		}
 	}
-	found, err := a.index.Search(ctx, fork)
-	if err != nil || len(found.Entries) == 0 {
-		return false, err
-	}
-	extent, err := a.measure(ctx, found.Entries[0], m.Markers)
-	if isAboutOneFile(err) {
-		return false, nil
-	}
-	return extent.Records > 0 && fork.Start(m.SegmentSize)+walfile.LSN(extent.Size) > span.End, err
+	return false, nil
 }
 
 func (v verifier) checkTimelines(ctx context.Context) error {
+	if v.m.nested && v.m.Layout == archive.FlatLayout {
+		v.outcome.problem(archive.LayoutMarker, "names layout 1, but segments lie in subfolders, where the first release takes them for absent; upgrade the archive")
+	}
 	stray, err := v.FindStray(ctx, v.m)
 	if err != nil {
 		return err
@@ -90,6 +106,8 @@ func (v verifier) checkBackups(ctx context.Context) error {
 			// The .backup file may be archived just before the segment.
 			if has, err := v.Has(ctx, v.m.firstSegment(b)); err != nil {
 				return err
+			} else if !has && v.m.isCutOff(b) && slices.ContainsFunc(v.m.labelled, v.m.hasStart) {
+				v.outcome.warn("the archive's WAL begins after that of the base backup of %s, which cannot recover from it", b.Name)
 			} else if !has {
 				v.outcome.problem(b.Name, "is of a base backup whose first segment, %s, is missing; if that backup is gone too, remove this file", v.m.firstSegment(b).Text)
 			}

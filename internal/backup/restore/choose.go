@@ -97,7 +97,7 @@ func (p *Plan) timelines(ctx context.Context, m *wal.Map, listed []backup.Listed
 	case err != nil:
 		return nil, err
 	case p.Target.mustBeFound() && stray != nil:
-		return withoutRepeats(append([]uint32{stray.Parent}, all...)), nil
+		return withoutRepeats(append([]uint32{stray.Rival}, all...)), nil
 	case p.Target.mustBeFound():
 		return withoutRepeats(append([]uint32{latest}, all...)), nil
 	case !p.Target.Time.IsZero():
@@ -120,18 +120,14 @@ func withoutRepeats(ids []uint32) (once []uint32) {
 	return once
 }
 
-// besideStray returns the stray timeline's parent, if nothing was committed on the stray.
+// besideStray returns the stray timeline's rival, if nothing was committed on the stray.
 func (p *Plan) besideStray(ctx context.Context, m *wal.Map, stray *wal.Stray) ([]uint32, error) {
-	for record, err := range p.wal.Records(ctx, p.span(m.History[m.Latest()], m.SegmentSize, stray.Fork, 0)) {
-		if err == nil {
-			if end, _ := record.TransactionEnd(); !end.Committed {
-				continue
-			}
-		}
-		return nil, fmt.Errorf("timeline %d left timeline %d at %s, and both went on afterwards, as when a trial recovery has archiving on; %w",
-			stray.Timeline, stray.Parent, stray.Fork, ErrTwoBranches)
+	committed, err := p.wal.MayHaveCommit(ctx, p.span(m.History[m.Latest()], m.SegmentSize, stray.Fork, 0))
+	if committed {
+		err = fmt.Errorf("timeline %d left timeline %d at %s, and both went on afterwards, as when a trial recovery has archiving on; %w",
+			stray.Timeline, stray.Rival, stray.Fork, ErrTwoBranches)
 	}
-	return []uint32{stray.Parent}, nil
+	return []uint32{stray.Rival}, err
 }
 
 // liveAt returns the last of the timelines, which are in falling order, that had begun by the target's time.

@@ -78,5 +78,6 @@ func Resembles(object string) (walfile.Name, bool) {
 	rest = strings.ToLower(rest)
 	// pg_receivewal's NAME.gz.partial is no form of NAME. Nor are the notes that WAL-G and a server keep about it.
 	isOther := strings.Contains(rest, ".partial") || strings.HasPrefix(rest, "_delta") || rest == ".json" || rest == ".ready" || rest == ".done"
-	return name, ok && !isOther
+	isDraft := strings.HasSuffix(rest, ".tmp") // pgBackRest and Barman are still writing it
+	return name, ok && !isOther && !isDraft
 }
