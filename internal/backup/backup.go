@@ -25,6 +25,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive/retention"
 	"github.com/pgcinch/pgcinch/internal/backup/bundle"
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
+	"github.com/pgcinch/pgcinch/internal/compress/datafile"
 	"github.com/pgcinch/pgcinch/internal/storage"
 )
 
@@ -42,10 +43,16 @@ const (
 type Archive struct {
 	core    *archive.Archive
 	bundles *bundle.Reader
+	// encode is a field so that tests can put a faulty codec in its place.
+	encode encoder
 }
 
+type encoder func(*datafile.Coder, []byte, datafile.Chunk, datafile.Previous) ([]byte, error)
+
 // New returns the backups of an archive.
-func New(core *archive.Archive) *Archive { return &Archive{core, bundle.NewReader(core.Store)} }
+func New(core *archive.Archive) *Archive {
+	return &Archive{core, bundle.NewReader(core.Store), (*datafile.Coder).Encode}
+}
 
 // defaultThreads keeps a backup or a restore under 512 MB.
 const defaultThreads = 8

@@ -98,19 +98,33 @@ func (c *change) store(done manifest.Progress) (manifest.Chunk, error) {
 			return manifest.Chunk{}, err
 		}
 	}
-	var best coding
-	if err := c.pool.with(func(w *worker) (err error) {
-		best, err = c.choose(w)
-		return err
-	}); err != nil {
+	best, err := c.code()
+	if err != nil {
 		return manifest.Chunk{}, err
 	}
-	_, err := c.bundles.Add(func(refs []manifest.Ref) manifest.Progress {
+	_, err = c.bundles.Add(func(refs []manifest.Ref) manifest.Progress {
 		done.Chunk.Links = append(slices.Clip(best.kept), manifest.Link{Ref: refs[0], Pages: uint32(best.pages)})
 		done.Chunk.PageHashes = refs[1]
 		return done
 	}, best.piece, hashesPiece)
 	return done.Chunk, err
+}
+
+// code lets a fault in our own codec cost some bytes, and not the backup.
+func (c *change) code() (best coding, err error) {
+	codecErr := c.pool.with(func(w *worker) (err error) {
+		best, err = c.choose(w)
+		return err
+	})
+	if codecErr == nil {
+		return best, nil
+	}
+	c.archive.core.Log.Warn("storing plain zstd, because the first attempt failed; no data is lost, but please report this", "cause", codecErr)
+	err = c.pool.with(func(w *worker) error {
+		best = coding{piece: c.keys.data.Seal(datafile.EncodePlain(nil, c.Data)), pages: c.pages()}
+		return c.check(w, best.piece)
+	})
+	return best, err
 }
 
 const pageHashSize = 8
@@ -232,7 +246,7 @@ func (c *change) isHeavy(d coding) bool {
 
 // encode codes the chunk, and makes sure that a restore would get it back. That overwrites w.previous.
 func (c *change) encode(w *worker, kept []manifest.Link, same []bool, previous datafile.Previous) (_ coding, err error) {
-	if w.coded, err = w.coder.Encode(w.coded[:0], c.Chunk, previous); err != nil {
+	if w.coded, err = c.archive.encode(&w.coder, w.coded[:0], c.Chunk, previous); err != nil {
 		return coding{}, err
 	}
 	piece := c.keys.data.Seal(bytes.Clone(w.coded))
@@ -247,14 +261,17 @@ func (c *change) encode(w *worker, kept []manifest.Link, same []bool, previous d
 	case previous.Data == nil:
 		w.previous = w.previous[:0]
 	}
+	return coding{kept, piece, countChanged(same)}, c.check(w, piece)
+}
+
+// check applies a piece to w.previous, as a restore would, and compares the result.
+func (c *change) check(w *worker, piece []byte) error {
 	coded, err := c.keys.data.Open(piece)
 	if err == nil {
 		w.previous, err = w.coder.Decode(w.previous, coded)
 	}
-	if err != nil || !bytes.Equal(w.previous, c.Data) {
-		return coding{}, errors.Join(errMiscoded, err)
+	if err == nil && !bytes.Equal(w.previous, c.Data) {
+		err = errors.New("a chunk does not decode to what was read")
 	}
-	return coding{kept, piece, countChanged(same)}, nil
+	return err
 }
-
-var errMiscoded = errors.New("a chunk does not decode to what was read; please report this")
