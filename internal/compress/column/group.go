@@ -39,6 +39,10 @@ func (g *Ints) Take() uint32 {
 	return g.values[g.taken]
 }
 
+// TakeMany returns the next n numbers, which the caller must not change. If there
+// are fewer, the Set fails and it returns none.
+func (g *Ints) TakeMany(n int) []uint32 { return g.takeMany(n) }
+
 // Rows is a group of byte strings.
 type Rows struct{ group }
 
@@ -59,6 +63,38 @@ func (g *Rows) Take() []byte {
 	}
 	at := g.values[g.taken]
 	return g.table.buf[at : at+g.values[g.taken+1]]
+}
+
+// A RowList is some rows of a group.
+type RowList struct {
+	spans []uint32
+	buf   []byte
+}
+
+// TakeMany is like Ints.TakeMany.
+func (g *Rows) TakeMany(n int) RowList { return RowList{g.takeMany(n), g.table.buf} }
+
+// Len returns the number of rows.
+func (l *RowList) Len() int { return len(l.spans) / 2 }
+
+// At returns row i.
+func (l *RowList) At(i int) []byte { return l.buf[l.spans[2*i]:][:l.spans[2*i+1]] }
+
+func (g *group) takeMany(n int) []uint32 {
+	if n == 0 {
+		return nil
+	}
+	stride := g.table.stride
+	if g.taken += stride; g.taken >= len(g.values) {
+		g.open()
+	}
+	if n > (len(g.values)-g.taken)/stride {
+		g.table.failed = true
+		return nil
+	}
+	values := g.values[g.taken:][:n*stride]
+	g.taken += len(values) - stride
+	return values
 }
 
 // chunk is a piece of a group. All but a group's last are full.

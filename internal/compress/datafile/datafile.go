@@ -121,7 +121,7 @@ func (e *encoder) zstdMayWin(data []byte, size int) bool {
 func newEncoder() *encoder {
 	return &encoder{
 		columns: column.Encoder{
-			Effort: column.Effort{Sample: 128, BlockCount: 1 << 15},
+			Effort: column.Effort{Sample: 128, BlockCount: 1 << 16},
 			Text:   general.ZstdBlocks{Level: general.ZstdDefault},
 			Bulk:   general.ZstdBlocks{Level: general.ZstdDefault},
 		},

@@ -27,7 +27,8 @@ const (
 	freePatched = 2 << 5
 	freeForm    = 3 << 5
 
-	pageCodeLimit = 3 << 5
+	// firstLast means that the first line pointer is coded after the others.
+	firstLast = 1 << 7
 )
 
 var zeroPage [page.Size]byte
@@ -112,7 +113,12 @@ func (e *encoder) putPage(data, old []byte, block uint32) bool {
 	if len(data) == page.Size && le.Uint16(data[page.ChecksumAt:]) != 0 && le.Uint16(data[page.ChecksumAt:]) == page.Checksum(data, block) {
 		code = validChecksum
 	}
+	// A page that will be coded whole is better off with its items in order.
+	rotated := len(old) == 0 && rotateHighKey(data)
 	if !parse(p, data) {
+		if rotated {
+			rotatePointers(data, -1)
+		}
 		if e.pageCodes.Put(code | pageUnparsed); code == validChecksum {
 			le.PutUint16(data[page.ChecksumAt:], 0)
 		}
@@ -130,6 +136,9 @@ func (e *encoder) putPage(data, old []byte, block uint32) bool {
 		code |= pageHeap
 	default:
 		code |= pageIndex
+	}
+	if rotated {
+		code |= firstLast
 	}
 	if changes && bytes.Equal(p.Special, e.old.Special) {
 		code |= sameSpecial
@@ -165,6 +174,31 @@ func (e *encoder) putPage(data, old []byte, block uint32) bool {
 	return true
 }
 
+// rotateHighKey moves the first line pointer behind the others if its item is the lowest,
+// and reports whether it did. CREATE INDEX leaves B-trees so: it adds a page's high key last.
+func rotateHighKey(data page.Image) bool {
+	if len(data) < page.Size || !page.HasValidBounds(data) || data.SpecialAt() == page.Size || data.Count() < 2 || data.Pointer(0).Offset() != data.Upper() {
+		return false
+	}
+	rotatePointers(data, 1)
+	return true
+}
+
+// rotatePointers moves a page's line pointers one place to the front, or with -1 to the back.
+func rotatePointers(data page.Image, direction int) {
+	pointers := data[page.HeaderSize:data.Lower()]
+	last := pointers[len(pointers)-4:]
+	if direction > 0 {
+		first := le.Uint32(pointers)
+		copy(pointers, pointers[4:])
+		le.PutUint32(last, first)
+	} else {
+		moved := le.Uint32(last)
+		copy(pointers[4:], pointers)
+		le.PutUint32(pointers, moved)
+	}
+}
+
 // freeBase returns what a page's free space is likely to repeat, and the offset in that where
 // it would start. Compaction leaves old bytes there, which are mostly of items that have only moved.
 func freeBase(data, old []byte) (base []byte, home int) {
@@ -178,7 +212,7 @@ func (d *decoder) takePage(data, old []byte, block, code uint32) {
 	switch form := code & pageForm; {
 	case code == pageUnparsed:
 		d.takePatch(&d.unparsed, data, old, 0)
-	case len(data) < page.Size || code >= pageCodeLimit:
+	case len(data) < page.Size || code >= 2*firstLast || code&freeForm > freePatched:
 		d.failed = true
 	case code == pageUnparsed|validChecksum:
 		d.takePatch(&d.unparsed, data, old, 0)
@@ -220,6 +254,9 @@ func (d *decoder) takeParsedPage(data, old []byte, block, code uint32) {
 		return
 	}
 
+	if code&firstLast != 0 && d.require(page.Image(data).Count() > 0) {
+		rotatePointers(data, -1)
+	}
 	lower, upper := page.Image(data).Lower(), page.Image(data).Upper()
 	switch code & freeForm {
 	case freeZeros:

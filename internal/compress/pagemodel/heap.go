@@ -78,8 +78,19 @@ func (g *heapGroups) versionsOf(masks page.Masks) *heapVersions {
 	return &g.versions[min(masks&page.Updated, 1)]
 }
 
+// repeatedState returns the state of a tuple with a new row whose header is like h but for
+// its ctid, which is its own place. Loaded and frozen tables have long runs of such tuples.
+func repeatedState(h *page.HeapHeader) heapState {
+	return formNew | heapState(h.Masks)&heapFlags | flagIf(h.Xmax != 0, xmaxSame)
+}
+
 func putHeapItems(c *Context, image page.Image) {
 	g, pages := c.Relation.heapGroups(), c.Relation.pages
+	var (
+		rows     *column.Rows // of the last tuple, if the next may repeat its header
+		last     page.HeapTemplate
+		repeated heapState
+	)
 	for i := range image.Count() {
 		lp := image.Pointer(i)
 		if lp.Length() == 0 {
@@ -88,7 +99,12 @@ func putHeapItems(c *Context, image page.Image) {
 			continue
 		}
 		item := image.Item(lp)
-		row, state := item[page.HeapHeaderSize:lp.Length()], formNew
+		row, padding, state := item[page.HeapHeaderSize:lp.Length()], page.Padding(item, lp.Length()), formNew
+		if rows != nil && padding == 0 && last.Matches(item, i+1) {
+			g.heapStates.Put(uint32(repeated))
+			rows.Put(row)
+			continue
+		}
 		if c.Earlier != nil {
 			if c.hasItem(i, item, lp) {
 				g.heapStates.Put(uint32(formSame))
@@ -97,25 +113,29 @@ func putHeapItems(c *Context, image page.Image) {
 				state = formSameRow
 			}
 		}
-		padding := page.Padding(item, lp.Length())
 		if padding != 0 {
 			state |= stalePadding
 		}
 		h := page.ReadHeapHeader(item)
 		g.putHeader(&h, state, page.TID{Block: c.Block, Offset: uint16(i + 1)}, c.Xid)
 		if state&heapForm == formNew {
-			c.Relation.TupleRows(NewTuples, h.Masks).Put(row)
+			rows = c.Relation.TupleRows(NewTuples, h.Masks)
+			rows.Put(row)
 		}
 		if padding != 0 {
 			g.putPadding(padding, lp.Length())
+		}
+		if last, repeated = page.ReadHeapTemplate(item), repeatedState(&h); c.Earlier != nil || h.Ctid.Block != c.Block {
+			rows = nil
 		}
 	}
 }
 
 func (d *Decoder) takeHeapItems(c *Context, count int) {
 	g, pages, b := c.Relation.heapGroups(), c.Relation.pages, &d.builder
-	for i := range count {
-		state := heapState(g.heapStates.Take())
+	states := g.heapStates.TakeMany(count)
+	for i := 0; i < len(states); i++ {
+		state := heapState(states[i])
 		switch state & heapForm {
 		case formBare:
 			d.require(state>>4 == 0)
@@ -146,6 +166,38 @@ func (d *Decoder) takeHeapItems(c *Context, count int) {
 		h.Put(item)
 		copy(item[page.HeapHeaderSize:], row)
 		b.Pointers = append(b.Pointers, page.NewPointer(0, page.Normal, length))
+
+		if n := runLength(states[i+1:], uint32(repeatedState(&h))); n > 0 && state&ctidBlock == 0 {
+			d.takeRepeatedTuples(page.ReadHeapTemplate(item), c.Relation.TupleRows(NewTuples, h.Masks).TakeMany(n))
+			i += n
+		}
+	}
+}
+
+// runLength returns how many of the first states are this one.
+func runLength(states []uint32, state uint32) int {
+	for n, s := range states {
+		if s != state {
+			return n
+		}
+	}
+	return len(states)
+}
+
+func (d *Decoder) takeRepeatedTuples(header page.HeapTemplate, rows column.RowList) {
+	b := &d.builder
+	for i := range rows.Len() {
+		row := rows.At(i)
+		length := page.HeapHeaderSize + len(row)
+		if length >= page.Size {
+			d.failed = true
+			return
+		}
+		b.Pointers = append(b.Pointers, page.NewPointer(0, page.Normal, length))
+		item := b.Items.Push(length)
+		page.PutPadding(item, length, 0)
+		header.Put(item, len(b.Pointers))
+		copy(item[page.HeapHeaderSize:], row)
 	}
 }
 

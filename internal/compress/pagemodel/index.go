@@ -124,6 +124,37 @@ func (d *Decoder) takeIndexTuple(g *IndexGroups, state indexState) int {
 	return length
 }
 
+// takePlainTuples adds count tuples of the form itemTuple to the page. They are most of a B-tree.
+func (d *Decoder) takePlainTuples(g *IndexGroups, state indexState, count int) {
+	b, keys := &d.builder, g.keys.TakeMany(count)
+	blocks, pointer, flags := g.tids.blocks.TakeMany(keys.Len()), state.pointer(), state.extra()
+	for i := 0; i < len(blocks); {
+		// After the first TID of a block, the others are steps.
+		g.tids.takeOffset(blocks[i])
+		tid, steps := g.tids.last, g.tids.steps.TakeMany(runLength(blocks[i+1:], blocks[i]))
+		for n := 0; ; n++ {
+			key := keys.At(i)
+			length := page.IndexHeaderSize + len(key)
+			if length >= page.Size || length%8 != 0 {
+				d.failed = true
+				return
+			}
+			tuple := b.Items.Push(length)
+			if page.PutIndexHeader(tuple, tid, flags); len(key) == 8 {
+				*(*[8]byte)(tuple[page.IndexHeaderSize:]) = [8]byte(key)
+			} else {
+				copy(tuple[page.IndexHeaderSize:], key)
+			}
+			b.Pointers = append(b.Pointers, page.NewPointer(0, pointer, length))
+			if i++; n == len(steps) {
+				break
+			}
+			tid.Offset += uint16(column.Unzigzag(steps[n]))
+		}
+		g.tids.last = tid
+	}
+}
+
 func (g *IndexGroups) putPostings(key, postings []byte) {
 	g.keys.Put(key)
 	g.postingCounts.Put(uint32(len(postings) / page.TIDSize))
@@ -149,8 +180,8 @@ func (d *Decoder) takePostings(g *IndexGroups, key []byte, flags uint32) int {
 	page.PutIndexHeader(tuple, page.PostingTID(listAt, count), flags)
 	copy(tuple[page.IndexHeaderSize:], key)
 	g.tids.takeOffset(g.tids.blocks.Take()).Put(tuple[listAt:])
-	for at := listAt + page.TIDSize; at < length; at += page.TIDSize {
-		g.tids.takeOffset(g.tids.last.Block + g.postingBlocks.Take()).Put(tuple[at:])
+	for i, distance := range g.postingBlocks.TakeMany(count - 1) {
+		g.tids.takeOffset(g.tids.last.Block + distance).Put(tuple[listAt+(i+1)*page.TIDSize:])
 	}
 	return len(tuple)
 }
@@ -198,11 +229,17 @@ func (c *Context) findItem(next, missed int, item []byte, lp page.Pointer) int {
 func (d *Decoder) takeIndexItems(c *Context, count int) {
 	g, pages, b := c.Relation.IndexGroups(), c.Relation.pages, &d.builder
 	next := 0
-	for range count {
+	states := g.states.TakeMany(count)
+	for i := 0; i < len(states); i++ {
 		var lp page.Pointer
-		state := indexState(g.states.Take())
+		state := indexState(states[i])
 		d.require(state < 1<<8)
 		switch state.form() {
+		case itemTuple:
+			n := runLength(states[i:], states[i])
+			d.takePlainTuples(g, state, n)
+			i += n - 1
+			continue
 		case itemBare:
 			d.require(state.extra() == 0)
 			lp = pages.takeBarePointer(state.pointer())

@@ -41,9 +41,9 @@ func (d *Decoder) takeRanks(order *column.Ints, ranks []uint16) []uint16 {
 	for _, lp := range d.builder.Pointers {
 		count += uint32(min(lp.Length(), 1))
 	}
-	for range count {
+	for _, code := range order.TakeMany(int(count)) {
 		rank := lowestFree
-		if code := order.Take(); code == rankFollowing {
+		if code == rankFollowing {
 			rank = following
 		} else if code != rankLowestFree {
 			rank = count - 1 - (code - rankFromEnd)
@@ -59,5 +59,6 @@ func (d *Decoder) takeRanks(order *column.Ints, ranks []uint16) []uint16 {
 		}
 		ranks = append(ranks, uint16(rank))
 	}
+	d.require(len(ranks) == int(count))
 	return ranks
 }

@@ -70,6 +70,32 @@ func (h *HeapHeader) Put(b []byte) {
 	AppendLoggedHeader(b[:loggedAt], h.Masks)
 }
 
+// A HeapTemplate is the fixed header of a heap tuple, but for the offset in its ctid.
+type HeapTemplate struct{ xids, cidAndBlock, masks uint64 }
+
+// templateMasks selects the masks and t_hoff in the header's third word.
+const templateMasks = 0x00FF_FFFF_FFFF_0000
+
+// ReadHeapTemplate reads the template of a tuple with its padding.
+func ReadHeapTemplate(item []byte) HeapTemplate {
+	item = item[:24]
+	return HeapTemplate{le.Uint64(item), le.Uint64(item[8:]), le.Uint64(item[16:]) & templateMasks}
+}
+
+// Matches reports whether a tuple with its padding has the template, and this offset in its ctid.
+func (t *HeapTemplate) Matches(item []byte, offset int) bool {
+	item = item[:24]
+	return le.Uint64(item) == t.xids && le.Uint64(item[8:]) == t.cidAndBlock && le.Uint64(item[16:])&(templateMasks|0xFFFF) == t.masks|uint64(offset)
+}
+
+// Put writes the header of a tuple with its padding, and a zero after it.
+func (t *HeapTemplate) Put(item []byte, offset int) {
+	item = item[:24]
+	le.PutUint64(item, t.xids)
+	le.PutUint64(item[8:], t.cidAndBlock)
+	le.PutUint64(item[16:], t.masks|uint64(offset))
+}
+
 // Row returns all that follows the fixed header of a heap tuple: null bitmap, padding and data.
 func Row(tuple []byte) []byte { return tuple[min(len(tuple), HeapHeaderSize):] }
 
