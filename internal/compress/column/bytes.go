@@ -156,6 +156,9 @@ func (d *Decoder) bytes(dst []byte) {
 	if op == bytesRaw {
 		copy(dst, d.take(len(dst)))
 		return
+	} else if op == bytesPieces && d.Extended {
+		d.pieces(dst)
+		return
 	}
 	coded := d.take(d.count(len(d.in)))
 	switch {

@@ -17,6 +17,8 @@ type Effort struct {
 	BlockCount int
 	// Fast leaves out the operations that save the least for their time.
 	Fast bool
+	// Thrifty spends less on the plans of short columns, for a caller that has very many.
+	Thrifty bool
 	// Trials codes columns with zstd as well, and keeps the smaller result.
 	Trials bool
 }
@@ -25,6 +27,8 @@ type Effort struct {
 // writes for a block does not depend on the blocks before.
 type Encoder struct {
 	Effort Effort
+	// Extended allows the operations that only an Extended Decoder accepts.
+	Extended bool
 	// Text is for short strings, and Bulk for long ones, on which nothing but it can gain.
 	Text, Bulk general.ZstdBlocks
 
@@ -50,6 +54,8 @@ type Encoder struct {
 // A Decoder decodes blocks, one at a time.
 type Decoder struct {
 	Zstd general.ZstdBlocks
+	// Extended accepts the operations that frames of WAL and the link do not have.
+	Extended bool
 
 	in     []byte // has Slack bytes of capacity past its end
 	failed bool   // once set, reads yield zeros

@@ -77,10 +77,13 @@ func (e *Encoder) sparseFields(rows []Span, p rowsPlan) {
 		e.strings(rows, rowsPlan{depth: p.depth})
 		return
 	}
-	l := e.newLearner(rows, paddedPhase)
+	l, steps := e.newLearner(rows, paddedPhase), len(rows)
+	if e.Effort.Thrifty {
+		steps /= 8
+	}
 	if attributes, differ := e.sampledAttributes(&l, p); !differ {
 		e.fields(rows, p)
-	} else if parts := e.searchParts(&l, attributes, p.bitmapSize(), min(len(rows), maxSearchSteps)); parts != nil {
+	} else if parts := e.searchParts(&l, attributes, p.bitmapSize(), min(steps, maxSearchSteps)); parts != nil {
 		e.fit(rows, layout{paddedPhase, p.bitmapSize(), parts}, p)
 	} else {
 		e.partitionByBitmap(rows, p)
@@ -92,7 +95,7 @@ const maxSearchSteps = 2000
 // searchParts returns nil if it finds no layout within a number of steps.
 func (e *Encoder) searchParts(l *learner, attributes []attribute, bitmapSize uint32, steps int) []part {
 	// No type has more than 8 fields.
-	if len(attributes) > maxFields/8 {
+	if len(attributes) > maxFields/8 || len(attributes) >= steps {
 		return nil
 	}
 	defer e.positions.release(e.positions.used)

@@ -37,6 +37,7 @@ const (
 	bytesHuffman
 	bytesFSE
 	bytesZstd
+	bytesPieces // only if Extended
 )
 
 // Operations on a column of numbers.
@@ -61,6 +62,7 @@ const (
 	rowsFront
 	rowsPartition
 	rowsLayout
+	rowsTerminated // only if Extended
 )
 
 // Widths, in bytes, of the numbers that operations use themselves.

@@ -64,6 +64,10 @@ func (d *Decoder) rows(dst []Span, s *space, depth int) {
 		d.partition(dst, s, depth)
 	case rowsLayout:
 		d.layout(dst, s, depth)
+	case rowsTerminated:
+		if d.require(d.Extended) {
+			d.terminated(dst, s)
+		}
 	default:
 		d.failed = true
 	}

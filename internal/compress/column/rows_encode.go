@@ -76,7 +76,8 @@ func (e *Encoder) rowDictionary(rows []Span, p rowsPlan) bool {
 	slotBits := uint(bits.Len(uint(2 * limit)))
 	slots := e.emptySlots(slotBits)
 	entries, indexes := e.spans.take(limit)[:0], e.words.take(len(rows))
-	var before []byte
+	buf, keys := e.buf, e.words.take(limit)
+	var before Span
 	var beforeIndex uint64
 	for i, row := range rows {
 		if i == nextCheck {
@@ -85,14 +86,16 @@ func (e *Encoder) rowDictionary(rows []Span, p rowsPlan) bool {
 			}
 			nextCheck *= 2
 		}
-		b := row.In(e.buf)
-		if i > 0 && string(b) == string(before) {
+		if i > 0 && row.size == before.size && sameBytes(buf, row, before) {
 			indexes[i] = beforeIndex
 			continue
 		}
-		slot := e.hashRow(row) >> ((64 - slotBits) & 63)
-		for probes := 0; slots[slot] != 0 && string(entries[slots[slot]-1].In(e.buf)) != string(b); probes++ {
-			if slot = (slot + 1) & uint64(len(slots)-1); probes == maxProbes {
+		key := rowKey(buf, row)
+		slot := key >> ((64 - slotBits) & 63)
+		for probes := 0; slots[slot] != 0; probes++ {
+			if j := slots[slot] - 1; keys[j] == key && entries[j].size == row.size && sameBytes(buf, row, entries[j]) {
+				break
+			} else if slot = (slot + 1) & uint64(len(slots)-1); probes == maxProbes {
 				slots[slot] = 0
 			}
 		}
@@ -100,15 +103,38 @@ func (e *Encoder) rowDictionary(rows []Span, p rowsPlan) bool {
 			if len(entries) == limit {
 				return false
 			}
+			keys[len(entries)] = key
 			entries = append(entries, row)
 			slots[slot] = uint16(len(entries))
 		}
-		before, beforeIndex = b, uint64(slots[slot])
+		before, beforeIndex = row, uint64(slots[slot])
 	}
 	e.op(rowsDictionary, uint64(len(entries)))
 	e.ints(indexes, indexWidth, forCounts, 0)
 	e.rows(entries, p.below(rowsDictionary))
 	return true
+}
+
+// sameBytes compares two rows of one size. It saves the call for short ones.
+func sameBytes(buf []byte, a, b Span) bool {
+	if a.size <= 8 {
+		return (le.Uint64(buf[a.at:])^le.Uint64(buf[b.at:]))<<(64-8*a.size) == 0
+	}
+	return string(a.In(buf)) == string(b.In(buf))
+}
+
+// rowKey is a hash that is quicker than hashRow for short rows.
+func rowKey(buf []byte, row Span) uint64 {
+	b := buf[row.at:]
+	switch {
+	case row.size <= 8:
+		return hash(le.Uint64(b)<<(64-8*row.size) | uint64(row.size))
+	case row.size > 32:
+		return xxhash.Sum64(b[:row.size])
+	}
+	last := row.size - 8
+	high, low := bits.Mul64(le.Uint64(b)^hash(le.Uint64(b[min(8, last):])), le.Uint64(b[last:])^hash(le.Uint64(b[min(16, last):])+1))
+	return hash(high ^ low + uint64(row.size))
 }
 
 func (e *Encoder) hashRow(row Span) uint64 {

@@ -49,7 +49,10 @@ func (p rowsPlan) below(op byte) rowsPlan {
 }
 
 // minRows is the count below which no column of rows is worth taking apart.
-const minRows = 6
+const (
+	minRows        = 6
+	minThriftyRows = 32
+)
 
 // rows codes a column of rows.
 func (e *Encoder) rows(rows []Span, p rowsPlan) {
@@ -58,7 +61,7 @@ func (e *Encoder) rows(rows []Span, p rowsPlan) {
 	}
 	defer e.words.release(e.words.used)
 	defer e.spans.release(e.spans.used)
-	if len(rows) < minRows || p.content == Opaque || p.depth >= maxDepth-1 {
+	if len(rows) < minRows || e.Effort.Thrifty && len(rows) < minThriftyRows || p.content == Opaque || p.depth >= maxDepth-1 {
 		e.concat(rows)
 		return
 	}
@@ -93,6 +96,9 @@ func (e *Encoder) strings(rows []Span, p rowsPlan) {
 		e.front(rows, p)
 	case oneSize && look.linesUp(p.content):
 		e.fixedRows(rows, p)
+	case !oneSize && e.Extended && p.content == Strings && look.isText() && e.terminated(rows):
+	case oneSize && e.Extended && e.unrepeated(rows):
+		e.entropyRows(rows)
 	case !oneSize && p.may(rowsPartition) && look.linesUp(p.content) && e.partitionBySize(rows, p):
 	case p.content == Structs && look.smallNumbers():
 		e.numbers(rows)
@@ -167,6 +173,9 @@ func (l look) linesUp(content Content) bool {
 	}
 	return 2*l.peers >= l.rows && (l.differing <= few*l.peers || 4*l.differing <= l.peerSize)
 }
+
+// isText reports whether the rows are words rather than numbers, which have bytes near zero.
+func (l look) isText() bool { return 5*l.highBytes >= 2*l.size-2*l.rows }
 
 func (l look) smallNumbers() bool { return l.oddSizes == 0 && 16*l.highBytes <= l.size }
 

@@ -37,6 +37,9 @@ func (s *Set) Decode(coded []byte, limit int, own *Decoder, workers *workers.Poo
 			if t == &s.rows {
 				b.rowBytes = own.count(limit - rowBytes)
 				rowBytes += b.rowBytes
+				if own.Extended {
+					b.rowBytes += b.count // rowsTerminated leaves a zero after each
+				}
 				space += b.rowBytes + Slack
 			}
 			s.blocks = append(s.blocks, b)

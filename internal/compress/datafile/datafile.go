@@ -115,15 +115,16 @@ func (e *encoder) appendZstd(dst, data []byte) []byte {
 
 // zstdMayWin reports whether plain zstd might code data in less than size bytes.
 func (e *encoder) zstdMayWin(data []byte, size int) bool {
-	return len(data) <= 16*page.Size && size > 0
+	return len(data) <= 4*page.Size && size > 0
 }
 
 func newEncoder() *encoder {
 	return &encoder{
 		columns: column.Encoder{
-			Effort: column.Effort{Sample: 128, BlockCount: 1 << 16},
-			Text:   general.ZstdBlocks{Level: general.ZstdDefault},
-			Bulk:   general.ZstdBlocks{Level: general.ZstdDefault},
+			Effort:   column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 16},
+			Extended: true,
+			Text:     general.ZstdBlocks{Level: general.ZstdFastest},
+			Bulk:     general.ZstdBlocks{Level: general.ZstdDefault},
 		},
 		alone: workers.New(1, func() *column.Encoder { return nil }),
 	}
@@ -143,7 +144,7 @@ func (c *Coder) Decode(previous, coded []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: it is of the unknown kind %d; upgrade pgcinch", ErrUnsupported, kind)
 	}
 	if c.decoder == nil {
-		c.decoder = &decoder{alone: workers.New(1, func() *column.Decoder { return nil })}
+		c.decoder = &decoder{columns: column.Decoder{Extended: true}, alone: workers.New(1, func() *column.Decoder { return nil })}
 	}
 	d := c.decoder
 	// The columns are read by whole words, also past their end.

@@ -12,7 +12,9 @@ import (
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
-func zstdSize(b []byte) int { return len((&general.ZstdBlocks{Level: general.ZstdDefault}).Append(nil, b)) }
+func zstdSize(b []byte) int {
+	return len((&general.ZstdBlocks{Level: general.ZstdDefault}).Append(nil, b))
+}
 
 // dirty returns a copy of b whose spare capacity is not zero.
 func dirty(b []byte) []byte {
