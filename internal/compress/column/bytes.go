@@ -40,7 +40,7 @@ func (e *Encoder) entropyCode(b []byte) {
 	}
 	switch {
 	case total > bitsCost(8*len(b))-e.leastSaving(len(b))/3:
-	case len(b) < 256 || e.Effort.Trials || !e.Effort.Fast && 3*int(most) > len(b):
+	case len(b) < 256 || e.Effort.Trials || !e.Effort.Fast && e.isSkewed(int(most), len(b)):
 		// Huffman codes waste up to a bit on a frequent symbol, but are faster.
 		copy(e.fse.Histogram(), counts[:])
 		e.fse.HistogramFinished(uint8(highest), int(most))
@@ -54,6 +54,14 @@ func (e *Encoder) entropyCode(b []byte) {
 		}
 	}
 	e.rawBytes(b)
+}
+
+// isSkewed reports whether the commonest of n symbols occurs too often for a Huffman code.
+func (e *Encoder) isSkewed(most, n int) bool {
+	if e.Effort.Thrifty {
+		return 4*most > 3*n
+	}
+	return 3*most > n
 }
 
 func (e *Encoder) huffmanBytes(b []byte) bool {

@@ -88,7 +88,7 @@ func (g *group) takeMany(n int) []uint32 {
 	if g.taken += stride; g.taken >= len(g.values) {
 		g.open()
 	}
-	if n > (len(g.values)-g.taken)/stride {
+	if n*stride > len(g.values)-g.taken {
 		g.table.failed = true
 		return nil
 	}

@@ -79,6 +79,7 @@ func (e *encoder) putChanges(form pagemodel.Form, block uint32) {
 	for i := range f.changes {
 		f.dropped = f.changes[i].appendDropped(f.dropped, f.old)
 	}
+	e.lastCtid, e.nextSource = uint32(f.old.Count()), 0
 	e.changeCounts.Put(uint32(len(f.changes)))
 	for i := range f.changes {
 		c := &f.changes[i]
@@ -104,7 +105,7 @@ func (e *encoder) putChanges(form pagemodel.Form, block uint32) {
 	e.putArrangement()
 }
 
-// minPatched is the length below which an item is not worth a patch.
+// minPatched is the length below which a row is not worth a patch.
 const minPatched = 40
 
 func (e *encoder) chooseAdd(c *change, form pagemodel.Form) uint32 {
@@ -118,7 +119,7 @@ func (e *encoder) chooseAdd(c *change, form pagemodel.Form) uint32 {
 	case form == pagemodel.Heap:
 		if len(replaced) == len(item) && bytes.Equal(page.Row(item), page.Row(replaced)) {
 			return addSameRow
-		} else if source := f.findSource(page.Row(item)); source >= 0 && e.patchPays(page.Row(item), page.Row(f.old.Find(int(f.dropped[source])))) {
+		} else if c.source = f.findSource(page.Row(item)); c.source >= 0 && e.patchPays(page.Row(item), f.droppedRow(c.source)) {
 			return addEditedRow
 		}
 		return addNewRow
@@ -130,27 +131,32 @@ func (e *encoder) chooseAdd(c *change, form pagemodel.Form) uint32 {
 			return adds
 		}
 	}
-	if e.patchPays(item, replaced) {
+	if len(item) >= longItem && e.patchPays(item, replaced) {
 		return addPatched
 	}
 	return addIndexTuple
 }
 
 func (e *encoder) patchPays(target, base []byte) bool {
-	if len(target) < minPatched || len(base) == 0 {
+	if len(base) == 0 {
 		return false
 	}
 	e.patcher.plan(target, base, 0, 1)
 	return 2*e.patcher.copied >= len(target)
 }
 
+func (f *differ) droppedRow(place int) []byte { return page.Row(f.old.Find(int(f.dropped[place]))) }
+
 // findSource returns the place among the dropped tuples of the one whose row starts most
 // like this one, since a table's key tends to come first. It returns -1 if none has that much in common.
 func (f *differ) findSource(row []byte) int {
 	const looked = 32
+	if len(row) < minPatched {
+		return -1
+	}
 	best, longest := -1, 4
-	for place, j := range f.dropped {
-		if n := column.CommonPrefix(row[:min(len(row), looked)], page.Row(f.old.Find(int(j)))); n > longest {
+	for place := range f.dropped {
+		if n := column.CommonPrefix(row[:min(len(row), looked)], f.droppedRow(place)); n > longest {
 			best, longest = place, n
 		}
 	}
@@ -220,6 +226,7 @@ func (d *decoder) takeChanges(data []byte, old page.Image, block uint32) {
 	if d.takeChangeCodes(old); d.failed {
 		return
 	}
+	d.lastCtid, d.nextSource = uint32(old.Count()), 0
 	ed.used, ed.fresh = page.Size, ed.fresh[:0]
 	for i := range ed.changes {
 		c := &ed.changes[i]

@@ -14,6 +14,7 @@ type change struct {
 	oldAt         int // the first old line pointer after the kept ones
 	newAt         int // the line pointer that is added, or noPointer
 	code          uint32
+	source        int // the encoder's: the dropped tuple that an edited row is a patch of
 }
 
 const noPointer = -1
@@ -115,12 +116,14 @@ func (f *differ) compareInOrder() (shared int) {
 }
 
 // replace adds the changes that turn a range of old line pointers into a range of new ones.
-// It returns how many of the new items resemble an old one.
+// It returns how many of the new items are long, and resemble an old one.
 func (f *differ) replace(oldAt, oldEnd, newAt, newEnd int) (similar int) {
 	for ; newAt < newEnd; newAt++ {
 		dropped := 0
 		if oldAt < oldEnd && sameStart(f.page.Find(newAt), f.old.Find(oldAt)) {
-			dropped, similar = 1, similar+1
+			if dropped = 1; f.page.Pointer(newAt).Length() >= longItem {
+				similar++
+			}
 		} else if oldEnd-oldAt >= newEnd-newAt {
 			dropped = 1
 		}
@@ -135,6 +138,9 @@ func (f *differ) replace(oldAt, oldEnd, newAt, newEnd int) (similar int) {
 	}
 	return similar
 }
+
+// longItem is the length from which an index tuple is likely to hold a list of TIDs.
+const longItem = 128
 
 // sameStart reports whether the keys of two index tuples start with the same word.
 func sameStart(a, b []byte) bool {

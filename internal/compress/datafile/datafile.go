@@ -79,6 +79,10 @@ func (c *Coder) Encode(dst []byte, chunk Chunk, previous Previous) ([]byte, erro
 	}
 	previous.Data = previous.Data[:min(len(previous.Data), (len(chunk.Data)+page.Size-1)/page.Size*page.Size)]
 	whole := len(previous.Data) == 0 && !slices.Contains(previous.Same, true)
+	// A single page has too few tuples to pay for columns.
+	if whole && len(chunk.Data) <= page.Size {
+		return e.appendZstd(dst, chunk.Data), nil
+	}
 	if parsed := e.putPages(chunk, previous); whole && parsed == 0 {
 		return e.appendZstd(dst, chunk.Data), nil
 	}
@@ -113,9 +117,21 @@ func (e *encoder) appendZstd(dst, data []byte) []byte {
 	return e.columns.Bulk.Append(appendHeader(dst, kindZstd, len(data)), data)
 }
 
-// zstdMayWin reports whether plain zstd might code data in less than size bytes.
+// zstdMayWin reports whether plain zstd might code data in less than size bytes. It does
+// if columns repeat each other, or if there are too few tuples to pay for their plans.
 func (e *encoder) zstdMayWin(data []byte, size int) bool {
-	return len(data) <= 4*page.Size && size > 0
+	const small, stride, longestSample = 4 * page.Size, 128 * page.Size, 3 * page.Size
+	if len(data) <= small {
+		return true
+	}
+	sampled, coded := 0, 0
+	for part := range slices.Chunk(data, stride) {
+		sample := part[len(part)/2/page.Size*page.Size:]
+		sample = sample[:min(len(sample), longestSample, max(len(part)/8, page.Size))]
+		e.trial = e.columns.Text.Append(e.trial[:0], sample)
+		sampled, coded = sampled+len(sample), coded+len(e.trial)
+	}
+	return size*sampled > coded*len(data)
 }
 
 func newEncoder() *encoder {

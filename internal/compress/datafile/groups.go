@@ -13,6 +13,10 @@ type model struct {
 	groups
 	inserted   *pagemodel.IndexGroups // index tuples that were added to a page
 	recentXids recentXids
+
+	// These start afresh with each page. Updates tend to take its tuples in order, and to add line pointers.
+	lastCtid   uint32 // the offset of the last ctid that pointed to another tuple of the page
+	nextSource int    // the place among the dropped tuples after the last one that was edited
 }
 
 type groups struct {
@@ -60,6 +64,6 @@ func (m *model) reset() {
 	}
 	for i := range m.headers {
 		g := &m.headers[i]
-		ints(&g.masks, &g.fields, &g.cids, &g.ctidBlocks, &g.ctidOffsets)
+		ints(&g.masks, &g.fields, &g.cids, &g.ctidBlocks, &g.ctidOffsets, &g.ctidSteps)
 	}
 }

@@ -39,7 +39,9 @@ type encoder struct {
 	alone   *workers.Pool[column.Encoder]
 
 	buf       []byte // the pages that have changed, which the rows of the groups point into
+	trial     []byte
 	page, old page.Page
+	base      [2 * page.Size]byte
 	patcher   patcher
 	differ    differ
 }
@@ -167,7 +169,7 @@ func (e *encoder) putPage(data, old []byte, block uint32) bool {
 		pagemodel.PutItems(&pagemodel.Context{Relation: &e.relation, Form: form, Block: block}, p)
 	}
 	if code&freeForm == freePatched {
-		base, home := freeBase(data, old)
+		base, home := freeBase(data, append(e.base[:0], old...))
 		e.patcher.plan(p.Free, base, home, 4)
 		e.patcher.put(&e.free, p.Free)
 	}
@@ -199,13 +201,14 @@ func rotatePointers(data page.Image, direction int) {
 	}
 }
 
-// freeBase returns what a page's free space is likely to repeat, and the offset in that where
-// it would start. Compaction leaves old bytes there, which are mostly of items that have only moved.
-func freeBase(data, old []byte) (base []byte, home int) {
-	if len(old) == page.Size {
-		return old, page.Image(data).Lower()
+// freeBase returns what a page's free space is likely to repeat, and the offset in that where it
+// would start. Compaction leaves old bytes there, mostly those of items that it has only moved.
+// It may append to old.
+func freeBase(data page.Image, old []byte) (base []byte, home int) {
+	if len(old) < page.Size {
+		return data[data.Upper():], 0
 	}
-	return data[page.Image(data).Upper():], 0
+	return append(old, data[data.Upper():]...), data.Lower()
 }
 
 func (d *decoder) takePage(data, old []byte, block, code uint32) {

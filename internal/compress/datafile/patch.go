@@ -37,7 +37,7 @@ type patcher struct {
 	offsets [1 << wordHashBits]uint16
 }
 
-const wordHashBits = 11
+const wordHashBits = 12
 
 func hashWord(word uint64) uint64 { return word * 0x9E3779B97F4A7C15 >> (64 - wordHashBits) }
 

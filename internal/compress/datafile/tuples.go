@@ -11,8 +11,8 @@ import (
 // headerGroups hold the headers of the heap tuples that changes add. Each is coded by
 // how it differs from an expected header.
 type headerGroups struct {
-	masks, fields                 column.Ints
-	cids, ctidBlocks, ctidOffsets column.Ints
+	masks, fields                            column.Ints
+	cids, ctidBlocks, ctidOffsets, ctidSteps column.Ints
 }
 
 // A value of the group fields has the codes of xmin and xmax, and tells which other fields are not as expected.
@@ -67,13 +67,13 @@ func (e *encoder) putTuple(c *change, block uint32) {
 		g.ctidBlocks.Put(h.Ctid.Block)
 	}
 	if fields&otherCtidOffset != 0 {
-		g.ctidOffsets.Put(column.Zigzag(uint32(h.Ctid.Offset) - ctidBase(fields, f.old)))
+		e.putCtidOffset(g, fields, uint32(h.Ctid.Offset))
 	}
 	switch c.adds() {
 	case addEditedRow:
-		source := f.findSource(row)
-		e.sources.Put(uint32(source))
-		e.putEdit(len(row), row, page.Row(f.old.Find(int(f.dropped[source]))))
+		e.sources.Put(uint32((c.source - e.nextSource + len(f.dropped)) % len(f.dropped)))
+		e.nextSource = c.source + 1
+		e.putEdit(len(row), row, f.droppedRow(c.source))
 	case addNewRow:
 		e.relation.TupleRows(pagemodel.NewTuples, h.Masks).Put(row)
 	}
@@ -82,9 +82,21 @@ func (e *encoder) putTuple(c *change, block uint32) {
 	}
 }
 
-// ctidBase returns what the offset of a ctid is counted from. An update within the page tends to add a line pointer.
-func ctidBase(fields uint32, old page.Image) uint32 {
-	return flagIf(fields&otherCtidBlock == 0, uint32(old.Count()))
+func (m *model) putCtidOffset(g *headerGroups, fields, offset uint32) {
+	if fields&otherCtidBlock != 0 {
+		g.ctidOffsets.Put(offset)
+		return
+	}
+	g.ctidSteps.Put(column.Zigzag(offset - m.lastCtid))
+	m.lastCtid = offset
+}
+
+func (m *model) takeCtidOffset(g *headerGroups, fields uint32) uint32 {
+	if fields&otherCtidBlock != 0 {
+		return g.ctidOffsets.Take()
+	}
+	m.lastCtid += column.Unzigzag(g.ctidSteps.Take())
+	return m.lastCtid
 }
 
 func (d *decoder) takeTuple(c *change, old page.Image, block uint32) {
@@ -104,7 +116,7 @@ func (d *decoder) takeTuple(c *change, old page.Image, block uint32) {
 		h.Ctid.Block = g.ctidBlocks.Take()
 	}
 	if fields&otherCtidOffset != 0 {
-		h.Ctid.Offset = uint16(ctidBase(fields, old) + column.Unzigzag(g.ctidOffsets.Take()))
+		h.Ctid.Offset = uint16(d.takeCtidOffset(g, fields))
 	}
 
 	var row []byte
@@ -114,8 +126,9 @@ func (d *decoder) takeTuple(c *change, old page.Image, block uint32) {
 		row = page.Row(c.replaced(old))
 		length = len(row)
 	case addEditedRow:
-		if source := d.sources.Take(); d.require(source < uint32(len(d.editor.dropped))) {
-			row = page.Row(old.Find(int(d.editor.dropped[source])))
+		if skipped, dropped := int(d.sources.Take()), d.editor.dropped; d.require(skipped < len(dropped)) {
+			source := (d.nextSource + skipped) % len(dropped)
+			row, d.nextSource = page.Row(old.Find(int(dropped[source]))), source+1
 		}
 		length = d.takeLength(row)
 	default:
