@@ -17,10 +17,19 @@ type Effort struct {
 	BlockCount int
 	// Fast leaves out the operations that save the least for their time.
 	Fast bool
-	// Thrifty spends less on the plans of short columns, for a caller that has very many.
+	// Thrifty saves time and memory for a caller that has very many columns: it plans short
+// ones less carefully, and prefers codes that are quick to decode.
 	Thrifty bool
 	// Trials codes columns with zstd as well, and keeps the smaller result.
 	Trials bool
+}
+
+// Scratch is most of the memory of an Encoder or a Decoder. Its content does not matter
+// between calls, so a caller that uses the two in turn can move it from one to the other.
+type Scratch struct {
+	words  stack[uint64]
+	spans  stack[Span]
+	places stack[place]
 }
 
 // An Encoder codes blocks, one at a time. It holds only scratch memory: what it
@@ -35,11 +44,9 @@ type Encoder struct {
 	buf []byte // holds the rows
 	out []byte
 
-	words     stack[uint64]
-	spans     stack[Span]
+	Scratch
 	bytes     stack[byte]
 	cursors   stack[cursor]
-	places    stack[place]
 	positions stack[uint32]
 
 	fse        fse.Scratch
@@ -60,10 +67,8 @@ type Decoder struct {
 	in     []byte // has Slack bytes of capacity past its end
 	failed bool   // once set, reads yield zeros
 
-	words   stack[uint64]
-	spans   stack[Span]
+	Scratch
 	symbols stack[byte]
-	places  stack[place]
 	parts   space // for the strings from which rows are built
 
 	fse     fse.Scratch

@@ -244,3 +244,33 @@ func TestUndefinedStringFormIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestExtendedOperationsNeedAnExtendedDecoder(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 9))
+	for name, row := range map[string]func() []byte{
+		"words":  func() []byte { return fmt.Appendf(nil, "%x and more", random.Uint64()>>random.IntN(40)) },
+		"hashes": func() []byte { return fmt.Appendf(nil, "%016x%016x", random.Uint64(), random.Uint64()) },
+	} {
+		var buf []byte
+		rows := make([]Span, 5000)
+		for i := range rows {
+			b := row()
+			rows[i], buf = SpanOf(len(buf), len(b)), append(buf, b...)
+		}
+		for _, extended := range []bool{false, true} {
+			e := Encoder{Effort: Effort{Sample: 128}, Extended: extended}
+			e.Text.Level, e.Bulk.Level = general.ZstdDefault, general.ZstdDefault
+			coded := e.AppendRows(nil, slices.Grow(buf, Slack), rows)
+			for _, d := range []*Decoder{{}, {Extended: true}} {
+				got := make([]Span, len(rows))
+				d.Begin(coded)
+				out := d.Rows(got, nil, 2*len(buf))
+				if refused := d.Err() != nil; refused != (extended && !d.Extended) {
+					t.Errorf("%s, extended %v, read by extended %v: %v", name, extended, d.Extended, d.Err())
+				} else if !refused && !slices.EqualFunc(got, rows, func(a, b Span) bool { return string(a.In(out)) == string(b.In(buf)) }) {
+					t.Errorf("%s, extended %v: other rows came back", name, extended)
+				}
+			}
+		}
+	}
+}

@@ -11,6 +11,18 @@ import (
 // pieceSize is the length of all but the last piece of bytesPieces. It reaches disk.
 const pieceSize = 128 << 10
 
+// extendedStrings codes the rows if one of the operations here suits them, and reports whether it did.
+func (e *Encoder) extendedStrings(rows []Span, oneSize, isText bool) bool {
+	if !oneSize {
+		return isText && e.terminated(rows)
+	}
+	if !e.unrepeated(rows) {
+		return false
+	}
+	e.entropyRows(rows)
+	return true
+}
+
 // terminated codes rows as one text in which a zero ends each, unless a row has a zero.
 // That costs less than a list of their sizes, since most matches then run on over a row's end.
 func (e *Encoder) terminated(rows []Span) bool {
@@ -32,7 +44,7 @@ func (e *Encoder) terminated(rows []Span) bool {
 		return false
 	}
 	e.op(rowsTerminated, uint64(total))
-	e.text(joined, &e.Text)
+	e.text(joined, e.zstdFor(joined, len(rows)))
 	return true
 }
 

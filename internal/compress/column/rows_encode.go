@@ -4,6 +4,8 @@ import (
 	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/pgcinch/pgcinch/internal/compress/general"
 )
 
 // sizes codes the rows' sizes, and returns their sum.
@@ -32,12 +34,18 @@ func (e *Encoder) join(rows []Span, total int) []byte {
 func (e *Encoder) concat(rows []Span) {
 	defer e.bytes.release(e.bytes.used)
 	e.op(rowsConcat)
-	const longRow = 256
-	joined, zstd := e.join(rows, e.sizes(rows)), &e.Text
-	if len(joined) >= longRow*len(rows) && e.Bulk.Level != e.Text.Level {
-		zstd = &e.Bulk
+	joined := e.join(rows, e.sizes(rows))
+	e.text(joined, e.zstdFor(joined, len(rows)))
+}
+
+// zstdFor returns the compressor for count joined rows.
+func (e *Encoder) zstdFor(joined []byte, count int) *general.ZstdBlocks {
+	// A zstd compressor allocates 8 MiB once it gets more than one block, so Thrifty leaves those to Bulk.
+	const longRow, zstdBlock = 256, 64 << 10
+	if (len(joined) >= longRow*count || e.Effort.Thrifty && len(joined) > zstdBlock) && e.Bulk.Level != e.Text.Level {
+		return &e.Bulk
 	}
-	e.text(joined, zstd)
+	return &e.Text
 }
 
 // numbers codes the joined rows as 16-bit numbers.

@@ -96,9 +96,7 @@ func (e *Encoder) strings(rows []Span, p rowsPlan) {
 		e.front(rows, p)
 	case oneSize && look.linesUp(p.content):
 		e.fixedRows(rows, p)
-	case !oneSize && e.Extended && p.content == Strings && look.isText() && e.terminated(rows):
-	case oneSize && e.Extended && e.unrepeated(rows):
-		e.entropyRows(rows)
+	case e.Extended && e.extendedStrings(rows, oneSize, p.content == Strings && look.isText()):
 	case !oneSize && p.may(rowsPartition) && look.linesUp(p.content) && e.partitionBySize(rows, p):
 	case p.content == Structs && look.smallNumbers():
 		e.numbers(rows)

@@ -25,6 +25,13 @@ func (s *Set) Collect(buf []byte) {
 	s.rows.reset(2, buf[:cap(buf)])
 }
 
+// Buffer returns an empty buffer for Collect, with room for size bytes of rows. It
+// is the memory that Decode uses too, so one call ends what the other has returned.
+func (s *Set) Buffer(size int) []byte {
+	s.rowBytes = Resize(s.rowBytes, size+Slack)
+	return s.rowBytes[:0]
+}
+
 // Full reports whether so many groups are in use that only a few thousand more may be.
 func (s *Set) Full() bool { return len(s.ints.entries)+len(s.rows.entries) > maxGroups-4096 }
 

@@ -131,7 +131,9 @@ func (e *encoder) chooseAdd(c *change, form pagemodel.Form) uint32 {
 			return adds
 		}
 	}
-	if len(item) >= longItem && e.patchPays(item, replaced) {
+	// A short tuple is cheaper in columns, unless it is a GIN entry whose list of TIDs has changed.
+	listChanged := page.IndexFlags(item)&page.IndexAlternate == 0 && len(item) >= minPatched && sameStart(item, replaced)
+	if (len(item) >= longItem || listChanged) && e.patchPays(item, replaced) {
 		return addPatched
 	}
 	return addIndexTuple

@@ -21,7 +21,7 @@ import (
 var le = binary.LittleEndian
 
 // MaxChunk is the longest chunk.
-const MaxChunk = 16 << 20
+const MaxChunk = 8 << 20
 
 // The kinds of coding. They reach disk, and never change: a better model is a new kind.
 const (
@@ -56,11 +56,19 @@ type Previous struct {
 	Same []bool
 }
 
-// A Coder serves one goroutine and keeps its buffers. The zero value is ready to use.
+// A Coder serves one goroutine and keeps its buffers: about 40 MB for chunks of 4 MiB.
+// The zero value is ready to use.
 type Coder struct {
 	encoder *encoder
 	decoder *decoder
+
+	// The two share these, since only one is at work at a time.
+	model   model
+	scratch column.Scratch
 }
+
+// takeBack ends the loan of the scratch memory.
+func (c *Coder) takeBack(lent *column.Scratch) { c.scratch, *lent = *lent, column.Scratch{} }
 
 // valueLimit bounds the values, and the bytes of rows, in the groups of a chunk.
 func valueLimit(size int) int { return size + 1024 }
@@ -74,6 +82,8 @@ func (c *Coder) Encode(dst []byte, chunk Chunk, previous Previous) ([]byte, erro
 		c.encoder = newEncoder()
 	}
 	e, start := c.encoder, len(dst)
+	e.model, e.columns.Scratch = &c.model, c.scratch
+	defer c.takeBack(&e.columns.Scratch)
 	if previous.Data != nil {
 		previous.Same = nil
 	}
@@ -137,7 +147,7 @@ func (e *encoder) zstdMayWin(data []byte, size int) bool {
 func newEncoder() *encoder {
 	return &encoder{
 		columns: column.Encoder{
-			Effort:   column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 16},
+			Effort:   column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 15},
 			Extended: true,
 			Text:     general.ZstdBlocks{Level: general.ZstdFastest},
 			Bulk:     general.ZstdBlocks{Level: general.ZstdDefault},
@@ -163,6 +173,8 @@ func (c *Coder) Decode(previous, coded []byte) ([]byte, error) {
 		c.decoder = &decoder{columns: column.Decoder{Extended: true}, alone: workers.New(1, func() *column.Decoder { return nil })}
 	}
 	d := c.decoder
+	d.model, d.columns.Scratch = &c.model, c.scratch
+	defer c.takeBack(&d.columns.Scratch)
 	// The columns are read by whole words, also past their end.
 	d.coded = append(slices.Grow(d.coded[:0], len(coded)+column.Slack), coded[1:]...)
 	d.columns.Begin(d.coded)

@@ -34,7 +34,7 @@ const (
 var zeroPage [page.Size]byte
 
 type encoder struct {
-	model
+	*model
 	columns column.Encoder
 	alone   *workers.Pool[column.Encoder]
 
@@ -47,7 +47,7 @@ type encoder struct {
 }
 
 type decoder struct {
-	model
+	*model
 	columns column.Decoder
 	alone   *workers.Pool[column.Decoder]
 	coded   []byte
@@ -68,7 +68,7 @@ func pageAt(b []byte, at int) []byte { return b[min(at, len(b)):min(at+page.Size
 
 // putPages fills e.set, and returns how many pages it took apart.
 func (e *encoder) putPages(chunk Chunk, previous Previous) (parsed int) {
-	e.buf = column.Resize(e.buf, len(chunk.Data)+column.Slack)[:0]
+	e.buf = e.set.Buffer(len(chunk.Data))
 	e.set.Collect(e.buf)
 	e.reset()
 	for i := 0; i*page.Size < len(chunk.Data); i++ {

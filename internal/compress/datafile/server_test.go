@@ -14,8 +14,8 @@ import (
 
 // versionsFromServer returns successive versions of the files of a table, its TOAST
 // table and an index of each built-in kind, and of a sequence and a few catalogs.
-func versionsFromServer(t *testing.T, major, rows int) map[string][][]byte {
-	s := pgtest.Start(t, pgtest.Options{Major: major, InitdbArgs: []string{"--data-checksums"}})
+func versionsFromServer(t *testing.T, major, rows int, initdbArgs ...string) map[string][][]byte {
+	s := pgtest.Start(t, pgtest.Options{Major: major, InitdbArgs: initdbArgs})
 	change := func(every int) string {
 		return fmt.Sprintf(`DO $$ BEGIN FOR i IN 1..%[1]d / %[2]d LOOP
 			UPDATE t SET visits = visits + 1, note = 'seen ' || note WHERE id = i * 7919 %% %[1]d;
@@ -32,14 +32,17 @@ func versionsFromServer(t *testing.T, major, rows int) map[string][][]byte {
 	for _, statements := range [][]string{
 		{
 			"CREATE TABLE t (id int PRIMARY KEY, n bigserial, kind int, visits int, code text, note text, tags int[], spot point, body text) WITH (fillfactor = 90)",
-			"CREATE INDEX t_kind ON t (kind)", "CREATE INDEX t_code ON t (code)", "CREATE INDEX t_hash ON t USING hash (kind)",
+			"CREATE INDEX t_kind ON t (kind)", "CREATE INDEX t_hash ON t USING hash (kind)",
 			"CREATE INDEX t_gin ON t USING gin (tags) WITH (fastupdate = off)", "CREATE INDEX t_gist ON t USING gist (spot)",
 			"CREATE INDEX t_spgist ON t USING spgist (spot)", "CREATE INDEX t_brin ON t USING brin (n)", insert(1, rows),
+			"CREATE INDEX t_code ON t (code)",
 		},
 		{"VACUUM t"},
-		{change(40)},
+		// The last updates move rows to other pages, and nothing prunes the old ones.
+		{change(40), "BEGIN; UPDATE t SET visits = 7 WHERE id = 5; UPDATE t SET note = repeat('long', 400) WHERE id % 500 = 6; COMMIT"},
 		{change(15), insert(rows+1, rows+rows/20), "ALTER TABLE t ADD extra int"},
-		{"DELETE FROM t WHERE id % 31 = 0 OR id BETWEEN 100 AND 400", "SELECT count(*) FROM t WHERE id BETWEEN 90 AND 130", "VACUUM t", change(50)},
+		{"DELETE FROM t WHERE id % 31 = 0 OR id BETWEEN 100 AND 400", "SELECT count(*) FROM t WHERE id BETWEEN 90 AND 130", "VACUUM t", change(50),
+			"UPDATE t SET extra = id WHERE id % 20 = 0"},
 		{fmt.Sprint("DELETE FROM t WHERE id > ", rows/2), "VACUUM FREEZE t"},
 	} {
 		s.SQL(append(statements, "CHECKPOINT")...)
@@ -61,7 +64,7 @@ func TestFilesOfRealServers(t *testing.T) {
 	pgtest.ForEachMajor(t, func(t *testing.T, major int) {
 		var c Coder
 		var whole, wholeZstd, differences, changedZstd int
-		all := versionsFromServer(t, major, 8000)
+		all := versionsFromServer(t, major, 4000, "--data-checksums")
 		for _, name := range slices.Sorted(maps.Keys(all)) {
 			var previous []byte
 			for i, data := range all[name] {

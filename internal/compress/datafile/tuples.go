@@ -120,7 +120,7 @@ func (d *decoder) takeTuple(c *change, old page.Image, block uint32) {
 	}
 
 	var row []byte
-	length := 0
+	var length int
 	switch c.adds() {
 	case addSameRow:
 		row = page.Row(c.replaced(old))
@@ -175,9 +175,10 @@ func (r *recentXids) note(code, xid uint32) {
 }
 
 func (e *encoder) xidCode(xid, expected uint32) uint32 {
-	if xid == expected {
+	switch xid {
+	case expected:
 		return xidExpected
-	} else if xid == 0 {
+	case 0:
 		return xidZero
 	}
 	return uint32(xidRecent + slices.Index(e.recentXids[:], xid)) // xidNew if it is not there

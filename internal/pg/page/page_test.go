@@ -56,7 +56,7 @@ func TestPagesOfARealServer(t *testing.T) {
 				switch item := p.Find(i); {
 				case relation == "t" && IsHeapTuple(item):
 					h, again := ReadHeapHeader(item), make([]byte, HeapHeaderSize)
-					if h.Put(again); !bytes.Equal(append(again, Row(item)...), item) {
+					if h.Put(again); !bytes.Equal(slices.Concat(again, Row(item)), item) {
 						t.Fatalf("tuple (%d,%d) is rebuilt to other bytes", block, i+1)
 					}
 					heapTuples++

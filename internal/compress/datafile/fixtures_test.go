@@ -1,0 +1,115 @@
+package datafile
+
+import (
+	"archive/zip"
+	"bytes"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+)
+
+// A fixture is a coding that some release stored, and every later one must decode. Each
+// zip file in testdata has the versions of some files in order, named FILE/N-HOW-HASH.
+type fixture struct {
+	name                  string
+	coded, previous, data []byte
+}
+
+var recordFixtures = flag.Bool("record", false, "add fixtures to testdata, from real servers")
+
+func fingerprint(data []byte) string { return fmt.Sprintf("-%.8x", sha256.Sum256(data)) }
+
+func fixtures(t testing.TB) (all []fixture) {
+	t.Helper()
+	var c Coder
+	paths, _ := filepath.Glob("testdata/*.zip")
+	for _, name := range paths {
+		z, err := zip.OpenReader(name)
+		pgtest.Must(t, err)
+		latest := map[string][]byte{}
+		for _, entry := range z.File {
+			f := fixture{name: name + "/" + entry.Name, previous: latest[path.Dir(entry.Name)]}
+			f.coded, err = fs.ReadFile(z, entry.Name)
+			pgtest.Must(t, err)
+			if f.data, err = c.Decode(slices.Clone(f.previous), f.coded); err != nil {
+				t.Fatalf("%s: %v", f.name, err)
+			}
+			all, latest[path.Dir(entry.Name)] = append(all, f), f.data
+		}
+		pgtest.Must(t, z.Close())
+	}
+	if len(all) == 0 {
+		t.Fatal("there are no fixtures")
+	}
+	return all
+}
+
+func TestFixturesStayReadable(t *testing.T) {
+	for _, f := range fixtures(t) {
+		if !strings.HasSuffix(f.name, fingerprint(f.data)) {
+			t.Errorf("%s decodes to other bytes than it was made from", f.name)
+		}
+	}
+}
+
+// codeAs codes a version of a file in the way that a fixture's name says.
+func codeAs(t testing.TB, c *Coder, name string, data, previous []byte) []byte {
+	t.Helper()
+	switch {
+	case strings.Contains(name, "-difference-"):
+		return roundTrip(t, c, Chunk{Data: data}, previous)
+	case strings.Contains(name, "-same-"):
+		return roundTripSame(t, c, Chunk{Data: data}, previous)
+	}
+	return roundTrip(t, c, Chunk{Data: data}, nil)
+}
+
+func TestFixturesDoNotGrow(t *testing.T) {
+	t.Parallel()
+	var c Coder
+	for _, f := range fixtures(t) {
+		if now := len(codeAs(t, &c, f.name, f.data, f.previous)); now > len(f.coded)+len(f.coded)/50+8 {
+			t.Errorf("%s has %d bytes, and now takes %d", f.name, len(f.coded), now)
+		}
+	}
+}
+
+func TestRecordFixtures(t *testing.T) {
+	if !*recordFixtures {
+		t.Skip("needs -record")
+	}
+	for major, ways := range map[int][]string{
+		13: {"whole", "same", "difference", "difference", "same", "difference"},
+		18: {"whole", "difference", "difference", "difference", "difference", "whole"},
+	} {
+		var c Coder
+		var out bytes.Buffer
+		z, versions := zip.NewWriter(&out), versionsFromServer(t, major, 1500) // 13 has no checksums by default, and 18 has
+		for _, file := range slices.Sorted(maps.Keys(versions)) {
+			var previous []byte
+			for i, data := range versions[file] {
+				if bytes.Equal(data, previous) {
+					continue
+				}
+				name := fmt.Sprintf("%s/%d-%s%s", file, i, ways[i], fingerprint(data))
+				w, err := z.CreateHeader(&zip.FileHeader{Name: name})
+				pgtest.Must(t, err)
+				_, err = w.Write(codeAs(t, &c, name, data, previous))
+				pgtest.Must(t, err)
+				previous = data
+			}
+		}
+		pgtest.Must(t, z.Close())
+		pgtest.Must(t, os.WriteFile(fmt.Sprintf("testdata/pg%d%s.zip", major, fingerprint(out.Bytes())), out.Bytes(), 0o644))
+	}
+}
