@@ -47,7 +47,7 @@ func newRig(b *testing.B, archive string) *rig {
 	var socket string
 	_, err := fmt.Sscanf(r.ConnInfo(), "host=%s", &socket)
 	pgtest.Must(b, err)
-	config := fmt.Sprintf("[global]\nrepo1-path=%[1]s/repo\nlock-path=%[1]s/lock\nlog-level-file=off\ncompress-type=zst\nrepo1-bundle=y\nstart-fast=y\n"+
+	config := fmt.Sprintf("[global]\nrepo1-path=%[1]s/repo\nlock-path=%[1]s/lock\nspool-path=%[1]s/spool\nlog-level-file=off\ncompress-type=zst\nrepo1-bundle=y\nstart-fast=y\n"+
 		"repo1-retention-full=9999\nprocess-max=%d\n", r.dir, runtime.NumCPU())
 	if pgtest.Command(*peer, "help", "backup", "repo-block").Run() == nil {
 		config += "repo1-block=y\n"
