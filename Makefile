@@ -4,7 +4,7 @@ NFPM_VERSION := v2.48.0
 NFPM := $(CURDIR)/bin/nfpm-$(NFPM_VERSION)/nfpm
 
 MODULES := . bench internal/sys/simd/gen
-CONCURRENT := ./walcodec ./journal ./internal/archive ./internal/compress/column ./internal/sys/workers ./internal/sys/durable ./internal/gpfdist \
+CONCURRENT := ./walcodec ./journal ./internal/backup ./internal/wal ./internal/compress/column ./internal/sys/workers ./internal/sys/durable ./internal/gpfdist \
 	./internal/link ./internal/link/wirecodec ./internal/sys/metrics ./internal/storage/dir ./internal/storage/remote ./internal/archive/stream ./internal/wal/transcode
 
 export CGO_ENABLED := 0

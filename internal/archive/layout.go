@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/pgcinch/pgcinch/walcodec"
 )
 
 // Layout is the version of an archive's layout. It says what may be written there.
@@ -17,6 +19,12 @@ const (
 	// NewestLayout is that of a new archive.
 	NewestLayout = NestedLayout
 )
+
+// frameKinds allows the kinds that the first release decodes, which both layouts keep to. A release
+// that adds a kind must write it only under a layout of its own, or an older reader would accept the archive and fail on it.
+func frameKinds() walcodec.Option {
+	return walcodec.WithFrameKinds(walcodec.FrameZstd, walcodec.FrameWAL)
+}
 
 func (l Layout) content() string { return fmt.Sprintf(layoutLine, l) }
 

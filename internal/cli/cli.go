@@ -43,7 +43,7 @@ func Main(args []string, fsys durable.FS) (status int) {
 func Commands() *cobra.Command { return newRoot(durable.NewDisk(durable.OS{})) }
 
 func newRoot(disk *durable.Disk) *cobra.Command {
-	root := newGroup("pgcinch", "Shrink PostgreSQL's WAL, connections and bulk loads",
+	root := newGroup("pgcinch", "Shrink PostgreSQL's backups, WAL, connections and bulk loads",
 		ordinary(perSegment(newCompress(disk))), ordinary(perSegment(newDecompress(disk))),
 		ordinary(newInspect()), ordinary(perSegment(newDemo(disk))),
 		ordinary(newBackup(disk)), ordinary(newRestore(disk)), newWAL(disk), ordinary(newUpgrade(disk)), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))

@@ -13,7 +13,7 @@ import (
 func newDemo(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "demo",
-		Short:   "Archive and restore a bundled WAL segment, beside other compressors",
+		Short:   "Archive, back up and restore a bundled sample, beside other compressors",
 		Example: "  pgcinch demo",
 		Args:    arguments(),
 	}
@@ -38,6 +38,15 @@ func writeDemo(w io.Writer, r *demo.Report) {
 		fmt.Fprintf(w, "%s\t%9s\t%5.1f\t%6.1f ms\t%7.1f ms\n",
 			c.Name, grouped(c.StoredBytes), ratio(r.OriginalBytes, c.StoredBytes), c.CompressSeconds*1000, c.DecompressSeconds*1000)
 	}
-	fmt.Fprintln(w, "\nOne run, in memory. The others are Go libraries at their default levels;")
+	fmt.Fprintln(w, "\nThe pages that the segment holds, as data files. Each backup was restored; every byte is identical.")
+	fmt.Fprintf(w, "\n\t%9s\t%9s\t%9s\n", "New pages", "zstd", "pgcinch")
+	for _, b := range r.Backups {
+		label := "A first backup"
+		if b.DeletedRows > 0 {
+			label = "A second, after a DELETE of " + countOf(int64(b.DeletedRows), "row")
+		}
+		fmt.Fprintf(w, "%s\t%9s\t%9s\t%9s\n", label, grouped(b.ChangedBytes), grouped(b.ZstdBytes), grouped(b.StoredBytes))
+	}
+	fmt.Fprintln(w, "\nSizes are in bytes, and times from one run. The others are Go libraries at their default levels;")
 	fmt.Fprintln(w, "`make bench` in the source tree measures the real programs.")
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/backup/manifest"
 	"github.com/pgcinch/pgcinch/internal/link"
 	"github.com/pgcinch/pgcinch/journal"
 	"github.com/pgcinch/pgcinch/walcodec"
@@ -23,6 +24,7 @@ type versionReport struct {
 	// The newest versions that this build writes. It reads every earlier one.
 	WALFile int `json:"wal_file"`
 	Archive int `json:"archive_layout"`
+	Backup  int `json:"backup"`
 	Journal int `json:"journal"`
 	Link    int `json:"link_protocol"`
 }
@@ -30,7 +32,7 @@ type versionReport struct {
 func buildVersion() versionReport {
 	report := versionReport{
 		Version: "(devel)", Commit: "unknown", Go: runtime.Version(),
-		WALFile: walcodec.FormatVersion, Archive: int(archive.NewestLayout), Journal: journal.FormatVersion, Link: link.Version,
+		WALFile: walcodec.FormatVersion, Archive: int(archive.NewestLayout), Backup: manifest.Version, Journal: journal.FormatVersion, Link: link.Version,
 	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
@@ -59,7 +61,7 @@ func newVersion() *cobra.Command {
 				r.Commit += ", with changes"
 			}
 			fmt.Fprintf(w, "pgcinch\t%s\nCommit\t%s\nBuilt with\t%s\n", r.Version, r.Commit, r.Go)
-			fmt.Fprintf(w, "WAL file format\t%d\nArchive layout\t%d\nJournal format\t%d\nLink protocol\t%d\n", r.WALFile, r.Archive, r.Journal, r.Link)
+			fmt.Fprintf(w, "WAL file format\t%d\nArchive layout\t%d\nBackup format\t%d\nJournal format\t%d\nLink protocol\t%d\n", r.WALFile, r.Archive, r.Backup, r.Journal, r.Link)
 		})
 	}
 	return cmd

@@ -140,6 +140,9 @@ func TestDemo(t *testing.T) {
 	if size := len(pgtest.ReadFile(t, w.path(sampleName+".cinch"))); ours.StoredBytes != int64(size) {
 		t.Errorf("the demo says %+v, but compress writes %d bytes", ours, size)
 	}
+	if b := report.Backups; len(b) != 2 || b[0].StoredBytes >= b[0].ZstdBytes || b[1].DeletedRows == 0 || b[1].StoredBytes >= b[1].ZstdBytes/2 {
+		t.Errorf("the backups are %+v", b)
+	}
 	for _, peer := range peers {
 		if peer.StoredBytes <= ours.StoredBytes {
 			t.Errorf("%+v is no larger than %+v", peer, ours)
@@ -149,5 +152,5 @@ func TestDemo(t *testing.T) {
 
 func TestVersionNamesTheFormats(t *testing.T) {
 	w := workspace{t, pgtest.TempDir(t)}
-	wantPhrases(t, w.ok("pgcinch version --json"), `"commit"`, `"wal_file": 1`, `"archive_layout": 2`, `"journal": 1`, `"link_protocol": 1`)
+	wantPhrases(t, w.ok("pgcinch version --json"), `"commit"`, `"wal_file": 1`, `"archive_layout": 2`, `"backup": 1`, `"journal": 1`, `"link_protocol": 1`)
 }

@@ -1,9 +1,10 @@
-// Package demo archives and restores a bundled WAL segment, and compresses it
-// with general codecs for comparison.
+// Package demo archives and restores a bundled WAL segment, and backs up the pages that it holds.
+// It compresses both with general codecs for comparison.
 package demo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
+	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
@@ -35,6 +37,7 @@ type Report struct {
 	PushSeconds   float64  `json:"push_seconds"`
 	FetchSeconds  float64  `json:"fetch_seconds"`
 	Codecs        []Result `json:"codecs"`
+	Backups       []Backup `json:"backups"`
 }
 
 // Sample returns the bundled segment and its name.
@@ -97,10 +100,10 @@ func (r *Report) archiveAndRestore(ctx context.Context, segment []byte, disk *du
 		return err
 	}
 	got, err := os.ReadFile(restored)
-	if err == nil && !bytes.Equal(got, segment) {
-		return stream.ErrDiffers
+	if err != nil || !bytes.Equal(got, segment) {
+		return cmp.Or(err, stream.ErrDiffers)
 	}
-	return err
+	return r.backUpTwice(ctx, segment, backup.New(a.Core()))
 }
 
 func timed(work func() error) (seconds float64, err error) {
