@@ -18,7 +18,7 @@ type Effort struct {
 	// Fast leaves out the operations that save the least for their time.
 	Fast bool
 	// Thrifty saves time and memory for a caller that has very many columns: it plans short
-// ones less carefully, and prefers codes that are quick to decode.
+	// ones less carefully, and prefers codes that are quick to decode.
 	Thrifty bool
 	// Trials codes columns with zstd as well, and keeps the smaller result.
 	Trials bool
