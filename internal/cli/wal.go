@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/pg/shellcmd"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/sys/gctune"
 	"github.com/pgcinch/pgcinch/internal/wal"
@@ -53,7 +54,7 @@ is the archive of another cluster than the data directory's.
 
 When segments are fetched in order, a process in the background gets the next
 ones ready. It ends as soon as it has them.`,
-		Example: "  restore_command = 'pgcinch wal fetch --archive /wal %f %p'",
+		Example: "  restore_command = " + shellcmd.QuoteSetting(shellcmd.RestoreCommand("pgcinch", "wal", "fetch", "--archive", "/wal")),
 		Args:    arguments("NAME", "DEST"),
 	}
 	isPrefetcher := cmd.Flags().Bool(prefetcherFlag, false, "")
