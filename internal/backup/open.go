@@ -18,6 +18,7 @@ type Backup struct {
 	archive  *Archive
 	keys     *keyring
 	indexKey *bundle.Key
+	table []manifest.Part // once Files has read it
 }
 
 // Open reads the root of a backup's manifest.
@@ -67,7 +68,14 @@ var errWrongHash = errors.New("its content does not have its hash")
 
 // Files returns the table of files, in the order of their paths.
 func (b *Backup) Files(ctx context.Context) (files []*manifest.File, _ error) {
-	err := b.readParts(ctx, b.Root.Table, func(_ int, encoded []byte) (err error) {
+	err := b.readParts(ctx, []manifest.Part{b.Root.Table}, func(_ int, encoded []byte) (err error) {
+		b.table, err = manifest.DecodeTable(encoded)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = b.readParts(ctx, b.table, func(_ int, encoded []byte) (err error) {
 		files, err = manifest.DecodeFiles(files, encoded)
 		return err
 	})

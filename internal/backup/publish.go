@@ -112,31 +112,37 @@ func (w *Writer) Finish(facts manifest.Facts, root *manifest.Root) (*manifest.Su
 	return s, nil
 }
 
-func (w *Writer) storeTable() (table []manifest.Part, _ error) {
+func (w *Writer) storeTable() (manifest.Part, error) {
 	slices.SortFunc(w.files, func(a, b *manifest.File) int { return strings.Compare(a.Path, b.Path) })
 	// A folder that is read while it changes can name a file twice. Replay makes either version right.
 	w.files = slices.CompactFunc(w.files, func(a, b *manifest.File) bool { return a.Path == b.Path })
 	old := map[manifest.Hash]manifest.Part{}
 	if b := w.previous.backup; b != nil {
-		for _, part := range b.Root.Table {
+		for _, part := range append(b.table, b.Root.Table) {
 			old[part.Hash] = part
 		}
 	}
+	shareOrStore := func(encoded []byte) (manifest.Part, error) {
+		part, ok := old[manifest.HashOf(encoded)]
+		if !ok {
+			return w.storePart(encoded)
+		}
+		w.used[part.Bundle] = true
+		return part, nil
+	}
+	var table []manifest.Part
 	for _, files := range manifest.SplitTable(w.files) {
 		encoded := manifest.EncodeFiles(files)
 		if _, err := manifest.DecodeFiles(nil, encoded); err != nil {
-			return nil, fmt.Errorf("internal error, please report it: %w", err)
+			return manifest.Part{}, fmt.Errorf("internal error, please report it: %w", err)
 		}
-		part, ok := old[manifest.HashOf(encoded)]
-		if !ok {
-			var err error
-			if part, err = w.storePart(encoded); err != nil {
-				return nil, err
-			}
+		part, err := shareOrStore(encoded)
+		if err != nil {
+			return part, err
 		}
-		table, w.used[part.Bundle] = append(table, part), true
+		table = append(table, part)
 	}
-	return table, nil
+	return shareOrStore(manifest.EncodeTable(table))
 }
 
 // Publish makes a backup exist.

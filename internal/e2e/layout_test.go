@@ -25,7 +25,7 @@ func TestEveryReleasedArchiveLayoutIsRead(t *testing.T) {
 			while read -r _ name; do pgcinch wal fetch --archive plain $name $name; done <SHA256SUMS
 			sha256sum --check --strict SHA256SUMS
 
-			name=$(basename encrypted/*.age .cinch.age)
+			name=$(basename $(find encrypted -name "*.age") .cinch.age)
 			pgcinch wal fetch --archive encrypted --identity test-identity $name decrypted
 			cmp decrypted $name
 			pgcinch wal push --archive plain $name

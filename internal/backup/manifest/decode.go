@@ -130,10 +130,19 @@ func DecodeRoot(encoded []byte) (*Root, error) {
 		}
 		root.Tablespaces = append(root.Tablespaces, t)
 	}
-	for r.more() {
-		root.Table = append(root.Table, r.part())
+	if root.Table = r.part(); r.more() {
+		r.fail(errMalformed)
 	}
 	return root, r.err
+}
+
+// DecodeTable undoes EncodeTable.
+func DecodeTable(encoded []byte) (parts []Part, _ error) {
+	r := reader{rest: encoded}
+	for r.more() {
+		parts = append(parts, r.part())
+	}
+	return parts, r.err
 }
 
 // DecodeProgress decodes the list at the end of a bundle.

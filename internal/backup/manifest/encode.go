@@ -76,7 +76,14 @@ func (r *Root) Encode() []byte {
 		w.number(uint64(t.OID))
 		w.text(t.Location)
 	}
-	for _, p := range r.Table {
+	w.part(r.Table)
+	return w
+}
+
+// EncodeTable encodes the list of a table's parts.
+func EncodeTable(parts []Part) []byte {
+	var w writer
+	for _, p := range parts {
 		w.part(p)
 	}
 	return w

@@ -142,8 +142,8 @@ type Root struct {
 	DataDir     string
 	GroupAccess bool
 	Tablespaces []Tablespace
-	// Table is the files, in the order of their paths.
-	Table []Part
+	// Table lists the parts that hold the files, in the order of their paths.
+	Table Part
 }
 
 // partFiles is how many files a part of the table has on average.

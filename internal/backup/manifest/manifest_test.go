@@ -24,7 +24,7 @@ func sampleFiles() []*File {
 }
 
 func sampleRoot() *Root {
-	return &Root{"label", "control", "/data", true, []Tablespace{{16384, "/space"}}, []Part{sampleFiles()[3].Map}}
+	return &Root{"label", "control", "/data", true, []Tablespace{{16384, "/space"}}, sampleFiles()[3].Map}
 }
 
 func sampleSummary() *Summary {
@@ -101,6 +101,11 @@ func FuzzDecode(f *testing.F) {
 		}
 		if chunks, err := DecodeMap(encoded, sampleFiles()[2]); err == nil && len(chunks) != 2 {
 			t.Errorf("a file of two chunks gets %d", len(chunks))
+		}
+		if parts, err := DecodeTable(encoded); err == nil {
+			if again, err := DecodeTable(EncodeTable(parts)); err != nil || !slices.Equal(parts, again) {
+				t.Errorf("the table changes: %v", err)
+			}
 		}
 		list, _ := DecodeProgress(encoded)
 		if len(list) > len(encoded) {
