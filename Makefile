@@ -11,7 +11,7 @@ export CGO_ENABLED := 0
 # Cached findings name their files by full path, so checkouts cannot share them.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
-.PHONY: build test race tidy lint cross dist distcheck bench deps clean
+.PHONY: build test soak race tidy lint cross dist distcheck bench deps clean
 
 build:
 	@go build -buildvcs=auto -trimpath -o bin/pgcinch ./cmd/pgcinch
@@ -24,6 +24,11 @@ test: deps
 	go -C bench test ./...
 	@scripts/install-test-deps --check
 
+# Backups and restores under load, kills and full disks, on every store, and under Patroni.
+soak:
+	@scripts/install-test-deps --soak
+	go test -count=1 -timeout 60m -tags soak -run '^TestSoak' ./internal/e2e
+
 # The race detector needs cgo; the product does not. The receiver's tests need a server, which -short leaves out.
 race:
 	CGO_ENABLED=1 go test -race -short $(CONCURRENT)
@@ -35,7 +40,7 @@ tidy:
 
 lint: $(GOLANGCI_LINT)
 	for module in $(MODULES); do go -C $$module mod tidy -diff || { echo 'Run make tidy.'; exit 1; }; done
-	go vet ./...
+	go vet -tags soak ./...
 	go -C bench vet ./...
 	go -C internal/sys/simd/gen vet ./...
 	$(GOLANGCI_LINT) run

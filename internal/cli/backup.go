@@ -65,11 +65,15 @@ After a failure or a kill, run it again: it builds on what was stored.`,
 		}
 		return printReport(result, *asJSON, printBackup)
 	})
-	flags.addWriting(archive.Cinch)
+	addWritingOfSomeWAL(flags) // a history file at most
 	flags.addCache()
-	// They are for WAL, of which a backup pushes at most a history file.
-	_, _ = set.MarkHidden("codec"), set.MarkHidden("level")
 	return cmd
+}
+
+// addWritingOfSomeWAL offers the keys, and hides the choices that matter only for much WAL.
+func addWritingOfSomeWAL(flags *archiveFlags) {
+	flags.addWriting(archive.Cinch)
+	_, _ = flags.set.MarkHidden("codec"), flags.set.MarkHidden("level")
 }
 
 // withArchivingLines adds the settings that would make the server archive to where cmd does.

@@ -48,6 +48,8 @@ It picks the backup and the timeline, and reads the WAL to prove that the target
 can be reached, before it writes anything. An interrupted restore cannot be
 started, and goes on when it is run again.
 
+With --delta it first archives the finished segments that a crashed server has left.
+
 The copy promotes with archiving off, so that a trial cannot add a timeline to
 the archive. --takeover keeps archiving on, for the copy that replaces the primary.`,
 		Example: `  pgcinch restore --archive /backups/main -D ~/trial --to-time '10 minutes ago'
@@ -80,6 +82,7 @@ the archive. --takeover keeps archiving on, for the copy that replaces the prima
 		}
 		return printReport(plan, *asJSON, func(w io.Writer, plan *restore.Plan) { printPlan(w, plan, r.Pause, *dryRun) })
 	})
+	addWritingOfSomeWAL(flags) // for what --delta finds unarchived
 	return cmd
 }
 
@@ -110,7 +113,22 @@ func newRestoreFlags(set *pflag.FlagSet) *restoreFlags {
 	set.StringVar(&r.Spool, "spool", "", "take the open segment from the receiver's spool in `DIR`, or none; unless set, from where the receiver keeps it")
 	set.BoolVar(&r.StopAtGap, "stop-at-gap", false, "let the recovery end at a missing file, and lose the commits after it")
 	set.BoolVar(&r.SkipWALCheck, "skip-wal-check", false, "do not read the WAL first")
+	acceptPatroniFlags(set)
 	return r
+}
+
+// acceptPatroniFlags takes what Patroni adds to the command of a replica method or a bootstrap. Only the directory matters.
+func acceptPatroniFlags(set *pflag.FlagSet) {
+	for _, name := range []string{"scope", "role", "connstring", "keep_data", "no_leader", "no_master", "no_params"} {
+		set.String(name, "", "ignored; Patroni passes it")
+		_ = set.MarkHidden(name) // it exists
+	}
+	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "datadir" {
+			return "pgdata"
+		}
+		return pflag.NormalizedName(name)
+	})
 }
 
 func (r *restoreFlags) finish(cmd *cobra.Command, log *slog.Logger) (err error) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,65 +8,10 @@ import (
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
-// taken is what `backup --json` says.
-type taken struct {
-	ID          string
-	BasedOn     string `json:"based_on"`
-	StoredBytes int64  `json:"stored_bytes"`
-	BadPages    int64  `json:"bad_pages"`
-}
-
-func (c cluster) backupCommand(flags string) string {
-	return "pgcinch backup --fast -d '" + c.ConnInfo() + "' " + flags
-}
-
-// fromFiles is the flag that makes a backup read the data directory.
-func (c cluster) fromFiles() string { return " -D " + c.DataDir }
-
-// take runs `pgcinch backup`.
-func (c cluster) take(flags string, phrases ...string) (b taken) {
-	c.t.Helper()
-	pgtest.Must(c.t, json.Unmarshal([]byte(c.shell().want(success, c.backupCommand(flags+" --json"), phrases...)), &b))
-	return b
-}
-
-func (c cluster) blank() cluster { return cluster{c.Blank(), c.t, c.archive} }
-
-// restore runs `pgcinch restore` into a new, stopped cluster.
-func (c cluster) restore(flags string, phrases ...string) cluster {
-	c.t.Helper()
-	restored := c.blank()
-	restored.restoreHere(flags, phrases...)
-	return restored
-}
-
-func (c cluster) restoreHere(flags string, phrases ...string) {
-	c.t.Helper()
-	wantPhrases(c.t, c.shell().ok("pgcinch restore -D "+c.DataDir+" "+flags+" 2>&1 || { s=$?; pgcinch restore -n -D "+c.DataDir+" "+flags+"; exit $s; }"), phrases...)
-}
-
-// refuses runs a restore that must fail before it writes anything.
-func (c cluster) refuses(flags string, phrases ...string) {
-	c.t.Helper()
-	w := c.shell()
-	w.want(failure, "pgcinch restore -D data "+flags, phrases...)
-	w.ok("test ! -e data")
-}
-
-// recovers starts a restored cluster as it is, and compares its ledger.
-func (c cluster) recovers(want string) {
-	c.t.Helper()
-	c.recoverAndPromote()
-	if got := c.ledger(); got != want {
-		c.t.Errorf("the ledger is %s, want %s", got, want)
-	}
-}
-
-func (c cluster) now() string { return c.SQL("SELECT clock_timestamp()") }
-
+// Both syntaxes of BASE_BACKUP (wal-g#1385). The third backup is of an idle cluster, whose last segment must still arrive (plugin-barman-cloud#652).
 func TestBackupsInEitherModeFollowEachOtherAndRestoreAsFullOnes(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
-		primary := startArchiving(t, major)
+		primary := startSmall(t, major)
 		primary.SQL("CREATE ROLE replicator REPLICATION LOGIN")
 		primary.write(30_000)
 		first := primary.take("-U replicator")
@@ -96,7 +40,7 @@ func TestBackupsInEitherModeFollowEachOtherAndRestoreAsFullOnes(t *testing.T) {
 
 func TestRestoreFindsEachKindOfTarget(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
-		primary := startArchiving(t, major)
+		primary := startSmall(t, major)
 		tooEarly := primary.now()
 		first := primary.take("")
 		primary.write(10)
@@ -135,9 +79,10 @@ func TestRestoreFindsEachKindOfTarget(t *testing.T) {
 	})
 }
 
+// A stray timeline is found before anything is copied (pgbackrest#2064).
 func TestRestoreFollowsTheRightTimeline(t *testing.T) {
 	t.Parallel()
-	old := startArchiving(t, 0)
+	old := startSmall(t, 0)
 	b1 := old.take("")
 	old.write(10)
 	old.SQL("SELECT pg_create_restore_point('fork')")
@@ -165,9 +110,10 @@ func TestRestoreFollowsTheRightTimeline(t *testing.T) {
 	live.restore("--timeline 2").recovers(live.ledger())
 }
 
+// Its files differ from the primary's, and are stored as they were read (pgbackrest#2358).
 func TestABackupOfAStandbyHoldsTheWALThatIsNotArchived(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
-		primary := startArchiving(t, major)
+		primary := startSmall(t, major)
 		primary.take("")
 		standby := primary.restore("--standby --primary-conninfo '" + primary.ConnInfo() + "'")
 		standby.Start()
@@ -180,6 +126,13 @@ func TestABackupOfAStandbyHoldsTheWALThatIsNotArchived(t *testing.T) {
 			restored.Run("pg_verifybackup", restored.DataDir)
 			restored.recovers(primary.ledger())
 		}
+		// The crashed primary has more of that segment than the backup, and nothing else does.
+		primary.write(1)
+		want := primary.ledger()
+		standby.Stop()
+		primary.Crash()
+		primary.restoreHere("--delta --takeover", "pg_wal keeps")
+		primary.recovers(want)
 		primary.advance()
 		primary.restore("").recovers(primary.ledger())
 	})
@@ -187,7 +140,7 @@ func TestABackupOfAStandbyHoldsTheWALThatIsNotArchived(t *testing.T) {
 
 func TestABackupNeedsItsWALInTheArchive(t *testing.T) {
 	t.Parallel()
-	silent, elsewhere := startSource(t, 0), startArchiving(t, 0)
+	silent, elsewhere := startSource(t, 0), startSmall(t, 0)
 	w := silent.shell()
 	w.want(failure, silent.backupCommand(""), "archive_mode is off", "archive_mode = on\narchive_command = '"+pgcinchPath+" wal push --archive "+silent.archive+" %p'")
 	w.want(failure, elsewhere.backupCommand("--wal-timeout 1s"), "has not reached the archive", "archive_command = ")
@@ -204,7 +157,7 @@ func TestABackupNeedsItsWALInTheArchive(t *testing.T) {
 
 func TestRestoreProvesTheWALFirst(t *testing.T) {
 	t.Parallel()
-	primary := startArchiving(t, 0)
+	primary := startSmall(t, 0)
 	primary.take("--pin")
 	primary.advance()
 	primary.write(1)

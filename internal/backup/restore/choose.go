@@ -190,7 +190,7 @@ func (p *Plan) chooseBackup(ctx context.Context, m *wal.Map, listed []backup.Lis
 		case errors.Is(err, errBackupUnusable) && len(onPath) > 1:
 			p.warn("%v; trying an earlier one", err)
 			failure = err
-		case errors.Is(err, wal.ErrGap) && p.Target.mustBeFound(): // the target may lie before the gap
+		case endsRecovery(err) && p.Target.mustBeFound(): // the target may lie before this backup
 			searched, failure = b.End, err
 		default:
 			return err

@@ -2,10 +2,9 @@ package restore
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,8 +12,7 @@ import (
 	"syscall"
 
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
-	"github.com/pgcinch/pgcinch/internal/pg/walfile"
-	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 )
 
 // cleaner removes what a directory holds and the backup does not.
@@ -22,18 +20,13 @@ type cleaner struct {
 	*Plan
 	tree   *tree
 	wanted map[string]*manifest.File
-	// keptWAL are the segments in pg_wal that the recovery can use and the archive lacks.
-	keptWAL map[string]bool
 }
 
 // clean leaves only files that the backup has, none longer than it is there.
-func (p *Plan) clean(ctx context.Context, t *tree, files []*manifest.File) (err error) {
+func (p *Plan) clean(t *tree, files []*manifest.File) error {
 	c := cleaner{Plan: p, tree: t, wanted: make(map[string]*manifest.File, len(files))}
 	for _, f := range files {
 		c.wanted[f.Path] = f
-	}
-	if c.keptWAL, err = p.unarchivedWAL(ctx); err != nil {
-		return err
 	}
 	if err := c.cleanFolder("."); err != nil {
 		return err
@@ -46,7 +39,7 @@ func (p *Plan) clean(ctx context.Context, t *tree, files []*manifest.File) (err 
 			}
 		}
 	}
-	return nil
+	return p.clearReplayedTablespaces()
 }
 
 func (c cleaner) cleanFolder(folder string) error {
@@ -101,47 +94,25 @@ func (c cleaner) holdsTablespace(name string) bool {
 	return false
 }
 
-// unarchivedWAL returns the paths of the destination's segments that may hold the only copy of commits, and of their marks.
-// A server that has crashed leaves such segments, and the recovery replays them after the archive's.
-func (p *Plan) unarchivedWAL(ctx context.Context) (map[string]bool, error) {
-	kept := map[string]bool{}
-	files, _ := os.ReadDir(p.Dir + "/pg_wal") // an interrupted restore may have made none
-	for _, file := range files {
-		name, err := walfile.Parse(file.Name())
-		if err != nil || name.Kind != walfile.Segment || !p.isOnPath(name) {
+// clearReplayedTablespaces removes the files that the destination had in tablespaces which the recovery
+// will create. The server would use them as they are, with the rows that came after the target.
+func (p *Plan) clearReplayedTablespaces() error {
+	for _, place := range p.replayedPlaces {
+		if slices.Contains(slices.Collect(maps.Values(p.Tablespaces)), place) { // it is dropped first
 			continue
 		}
-		if has, err := p.wal.Has(ctx, name); err != nil {
-			return nil, err
-		} else if !has {
-			kept["pg_wal/"+name.Text], kept["pg_wal/archive_status/"+name.Text+".ready"] = true, true
+		names, err := p.versionFolders(place)
+		for _, name := range names {
+			err = cmp.Or(err, os.RemoveAll(filepath.Join(place, name)))
+		}
+		if err != nil {
+			return err
+		}
+		if len(names) > 0 {
+			if err := (durable.OS{}).Sync(place); err != nil {
+				return err
+			}
 		}
 	}
-	if len(kept) > 0 {
-		p.warn("pg_wal keeps %d segments that the archive lacks; a recovery that gets to them replays them too", len(kept)/2)
-	}
-	return kept, nil
-}
-
-// isOnPath reports whether a file in the destination's pg_wal holds WAL that the recovery would ask for.
-func (p *Plan) isOnPath(name walfile.Name) bool {
-	size := p.Backup.SegmentSize
-	if name.Start(size) < p.Backup.Start.SegmentStart(size) || p.ancestry.SegmentAt(name.Start(size), size) != name {
-		return false
-	}
-	// A trial has a timeline of its own, whose number the real one may have taken since.
-	if i := p.ancestry.Index(name.Timeline); i > 0 {
-		text, err := os.ReadFile(p.Dir + "/pg_wal/" + walfile.HistoryOf(name.Timeline).Text)
-		if own, _ := walfile.ParseHistory(name.Timeline, string(text)); err == nil && (len(own) != i+1 || !slices.Equal(own[:i], p.ancestry[:i])) {
-			return false
-		}
-	}
-	file, err := os.Open(p.Dir + "/pg_wal/" + name.Text)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	first, _ := io.ReadAll(io.LimitReader(file, xlog.LongHeaderSize))
-	head, _ := xlog.ParsePageHeader(first)
-	return head.SystemID == p.Backup.SystemID && walfile.LSN(head.LSN) == name.Start(size) // or it only waits to be reused
+	return nil
 }

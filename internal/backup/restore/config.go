@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -66,7 +67,7 @@ func (p *Plan) splitConfig() (data []*manifest.File, c *configFiles) {
 		case isConfig && f.Size <= maxConfigSize:
 			c.files, c.content[f], c.places[f.Path], taken[place] = append(c.files, f), make([]byte, f.Size), place, true
 			c.needFolder(path.Dir(place))
-		case !f.Kind.IsOutside() && !isMade(f.Path):
+		case !f.Kind.IsOutside() && !isMade(f.Path) && !p.keptWAL[f.Path]:
 			data = append(data, f)
 		}
 	}
@@ -108,21 +109,18 @@ func (c *configFiles) has(original string) bool {
 // editConfig returns the files by their paths in the destination, and the settings that they make.
 func (p *Plan) editConfig(c *configFiles) (edited map[string][]byte, settings map[string]string) {
 	edited, settings = map[string][]byte{}, map[string]string{}
-	// In about the order in which the server reads them: the main file, what it includes, and ALTER SYSTEM's.
-	rank := map[string]int{mainConfig: -1, autoConfig: 1}
-	slices.SortStableFunc(c.files, func(a, b *manifest.File) int { return rank[c.places[a.Path]] - rank[c.places[b.Path]] })
 	for _, f := range c.files {
 		place, text := c.places[f.Path], []byte{}
 		for line := range strings.Lines(string(c.content[f])) {
-			name, value, ok := pgconf.ParseLine(line)
-			if ok {
-				settings[name] = value
-				line = p.editLine(c, f, line, name, value)
+			if name, value, ok := pgconf.ParseLine(line); ok {
+				line = p.editLine(c, f, line, name, strings.Trim(value, `"`))
 			}
 			text = append(text, line...)
 		}
 		edited[place] = text
 	}
+	p.readSettings(edited, mainConfig, settings, 0)
+	p.readSettings(edited, autoConfig, settings, 0)
 	if edited[mainConfig] == nil {
 		p.warn("the backup has no postgresql.conf, which lay outside the data directory; the copy gets the defaults")
 		edited[mainConfig] = []byte("# The backup had no postgresql.conf.\n")
@@ -137,6 +135,35 @@ func (p *Plan) editConfig(c *configFiles) (edited map[string][]byte, settings ma
 		}
 	}
 	return edited, settings
+}
+
+// maxIncludeDepth is the server's.
+const maxIncludeDepth = 10
+
+// readSettings follows the includes as the server will, so that the last line for a name counts, and no file that is not in use.
+func (p *Plan) readSettings(files map[string][]byte, place string, settings map[string]string, depth int) {
+	for line := range strings.Lines(string(files[place])) {
+		name, value, ok := pgconf.ParseLine(line)
+		if !ok || depth > maxIncludeDepth {
+			continue
+		}
+		included := path.Join(path.Dir(place), value)
+		if path.IsAbs(value) {
+			included = strings.TrimPrefix(path.Clean(value), p.Dir+"/")
+		}
+		switch name {
+		case "include", "include_if_exists":
+			p.readSettings(files, included, settings, depth+1)
+		case "include_dir":
+			for _, file := range slices.Sorted(maps.Keys(files)) {
+				if path.Dir(file) == included && path.Ext(file) == ".conf" && !strings.HasPrefix(path.Base(file), ".") {
+					p.readSettings(files, file, settings, depth+1)
+				}
+			}
+		default:
+			settings[name] = value
+		}
+	}
 }
 
 const editNote = "# before pgcinch restore: "
@@ -176,5 +203,11 @@ func (p *Plan) redirect(c *configFiles, line, name, original string) string {
 	if !path.IsAbs(original) || !c.has(original) {
 		return line
 	}
-	return editNote + strings.TrimRight(line, "\r\n") + "\n" + name + " " + shellcmd.QuoteSetting(filepath.Join(p.Dir, c.place(original))) + "\n"
+	copied := filepath.Join(p.Dir, c.place(original))
+	quoted := shellcmd.QuoteSetting(copied)
+	// Only pg_hba.conf and pg_ident.conf take a path with no single quotes, and they know only double ones.
+	if statement, _, _ := strings.Cut(line, "#"); !strings.Contains(statement, "'") {
+		quoted = `"` + strings.ReplaceAll(copied, `"`, `""`) + `"`
+	}
+	return editNote + strings.TrimRight(line, "\r\n") + "\n" + name + " " + quoted + "\n"
 }

@@ -103,8 +103,8 @@ func (p *Plan) checkCluster() error {
 	return nil
 }
 
-// otherOwner returns another data directory that holds a folder, or links to it. It knows of the
-// clusters that are running, of the one that was backed up, and of those beside the destination.
+// otherOwner returns another data directory that holds a folder, or links to it. It knows of the clusters that are
+// running, of the one that was backed up, of those beside the destination, and of the one that the destination was copied from.
 func (p *Plan) otherOwner(folder string) (datadir.Dir, bool) {
 	if outer, ok := clusterAround(folder); ok && string(outer) != p.Dir {
 		return outer, true
@@ -117,6 +117,13 @@ func (p *Plan) otherOwner(folder string) (datadir.Dir, bool) {
 	if source := p.backup.Root.DataDir; source != "" {
 		others = append(others, datadir.Dir(source))
 	}
+	// A copy has the command line with which its original was last started, each argument in double quotes.
+	options, _ := os.ReadFile(p.Dir + "/postmaster.opts") // there is none before the first start
+	for argument := range strings.SplitSeq(string(options), `"`) {
+		if argument = strings.TrimPrefix(argument, "-D"); filepath.IsAbs(argument) {
+			others = append(others, datadir.Dir(argument))
+		}
+	}
 	for _, other := range others {
 		if dir, ok := datadir.At(string(other)); ok && string(dir) != p.Dir && slices.Contains(dir.Linked(), folder) {
 			return dir, true
@@ -128,7 +135,8 @@ func (p *Plan) otherOwner(folder string) (datadir.Dir, bool) {
 // isOwn reports whether the cluster in the destination, or an interrupted restore to it, has used a folder.
 func (p *Plan) isOwn(folder string) bool {
 	marker, _ := os.ReadFile(filepath.Join(p.Dir, markerFile)) // there may be none
-	return p.reuses && slices.Contains(append(datadir.Dir(p.Dir).Linked(), strings.Split(string(marker), "\x00")...), folder)
+	used := append(datadir.Dir(p.Dir).Linked(), strings.Split(string(marker), "\x00")...)
+	return p.reuses && (isInside(folder, p.Dir) || slices.Contains(used, folder))
 }
 
 // checkFree fails if a tablespace's folder has this major's files, and they are not the destination's.
@@ -136,16 +144,25 @@ func (p *Plan) checkFree(folder string) error {
 	if owner, taken := p.otherOwner(folder); taken {
 		return fmt.Errorf("%s belongs to the cluster in %s", folder, owner)
 	}
+	names, err := p.versionFolders(folder)
+	if len(names) > 0 && !p.isOwn(folder) {
+		return fmt.Errorf("%s holds %s, which may be another cluster's", folder, names[0])
+	}
+	return err
+}
+
+// versionFolders returns the names of what clusters of this major have in a tablespace's folder, which need not exist.
+func (p *Plan) versionFolders(folder string) (names []string, _ error) {
 	files, err := os.ReadDir(folder)
-	if errors.Is(err, fs.ErrNotExist) || p.isOwn(folder) {
-		return nil
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
 	for _, file := range files {
 		if strings.HasPrefix(file.Name(), fmt.Sprintf("PG_%d_", p.Backup.Major)) {
-			return fmt.Errorf("%s holds %s, which may be another cluster's", folder, file.Name())
+			names = append(names, file.Name())
 		}
 	}
-	return err
+	return names, err
 }
 
 func (p *Plan) placeTablespaces() error {
@@ -154,9 +171,11 @@ func (p *Plan) placeTablespaces() error {
 	for old, moved := range p.config.Tablespaces {
 		moves[filepath.Clean(old)] = moved
 	}
+	var known []string
 	for _, t := range p.backup.Root.Tablespaces {
 		oid, old := fmt.Sprint(t.OID), filepath.Clean(t.Location)
 		place := cmp.Or(moves[old], moves[oid], old)
+		known = append(known, oid+" at "+old)
 		if source := p.backup.Root.DataDir; place == old && source != "" && isInside(old, source) {
 			place = p.Dir + strings.TrimPrefix(old, source)
 		}
@@ -175,7 +194,7 @@ func (p *Plan) placeTablespaces() error {
 		p.Tablespaces[oid] = place
 	}
 	if len(moves) > 0 {
-		return fmt.Errorf("the backup has no tablespace at %q; it has %v", slices.Sorted(maps.Keys(moves)), p.backup.Root.Tablespaces)
+		return fmt.Errorf("the backup has no tablespace %s; it has %s", slices.Min(slices.Collect(maps.Keys(moves))), cmp.Or(strings.Join(known, ", "), "none"))
 	}
 	return nil
 }
@@ -190,6 +209,7 @@ func (p *Plan) checkReplayedTablespaces() error {
 		if err != nil {
 			return fmt.Errorf("the recovery would replay a CREATE TABLESPACE, which cannot be moved, but %w; take a later backup, choose an earlier target, or restore on another machine", err)
 		}
+		p.replayedPlaces = append(p.replayedPlaces, place)
 	}
 	return nil
 }

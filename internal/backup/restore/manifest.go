@@ -26,6 +26,13 @@ func (p *Plan) backupManifest(files *fileWriter, made map[string][]byte) []byte 
 		}
 		lines = append(lines, fmt.Sprintf(`{ %s, "Size": %d, "Checksum-Algorithm": "CRC32C", "Checksum": "%08x" }`, name, size, bits.ReverseBytes32(crc)))
 	}
+	// pg_verifybackup meets the files of a tablespace inside the data directory twice, under two names.
+	inner := map[string]string{}
+	for oid, place := range p.Tablespaces {
+		if folder, ok := strings.CutPrefix(place, p.Dir+"/"); ok {
+			inner["pg_tblspc/"+oid+"/"] = folder + "/"
+		}
+	}
 	for _, f := range files.files {
 		if f.Kind == manifest.Regular {
 			var crc uint32
@@ -33,6 +40,11 @@ func (p *Plan) backupManifest(files *fileWriter, made map[string][]byte) []byte 
 				crc = appendZeros(crc, f.ChunkLength(i)) ^ part
 			}
 			add(f.Path, f.Size, crc)
+			for link, folder := range inner {
+				if rest, ok := strings.CutPrefix(f.Path, link); ok {
+					add(folder+rest, f.Size, crc)
+				}
+			}
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(made)) {

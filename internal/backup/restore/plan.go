@@ -118,6 +118,12 @@ type Plan struct {
 	replay   replay
 	// reuses means that Dir holds files already, of this cluster or of an interrupted restore.
 	reuses bool
+	// keptWAL has the paths of the segments in Dir that are to stay, and of their marks.
+	keptWAL map[string]bool
+	// readyWAL are those of them that are finished, and wait to be archived.
+	readyWAL []walfile.Name
+	// replayedPlaces are the folders of the tablespaces that the recovery will create.
+	replayedPlaces []string
 }
 
 // ErrNoBackup means that the archive has none at all.
@@ -154,7 +160,10 @@ func Prepare(ctx context.Context, archived *wal.Archive, config Config) (*Plan, 
 	if p.Backup.BadPages > 0 {
 		p.warn("the backup has %d pages whose checksums were wrong when it was taken", p.Backup.BadPages)
 	}
-	return p, cmp.Or(p.checkCluster(), p.placeTablespaces(), p.checkReplayedTablespaces())
+	if err := cmp.Or(p.checkCluster(), p.placeTablespaces(), p.checkReplayedTablespaces()); err != nil {
+		return nil, err
+	}
+	return p, p.findUnarchivedWAL(ctx)
 }
 
 func (p *Plan) warn(format string, args ...any) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pgcinch/pgcinch/internal/backup/manifest"
 	"github.com/pgcinch/pgcinch/internal/pg/datadir"
 	"github.com/pgcinch/pgcinch/internal/pg/pgconf"
 	"github.com/pgcinch/pgcinch/internal/pg/shellcmd"
@@ -37,15 +38,26 @@ func (p *Plan) madeFiles(c *configFiles) (map[string][]byte, error) {
 		made[environmentFile] = []byte(shellcmd.Exports(p.config.Environment))
 		p.log.Info("the store's variables are kept for restore_command, until the recovery ends", "file", filepath.Join(p.Dir, environmentFile))
 	}
-	if p.Backup.OwnWAL != 0 { // the rest of that segment is zeros, which must never be archived under its name
-		made["pg_wal/archive_status/"+p.backupAncestry().SegmentAt(p.Backup.OwnWAL, p.Backup.SegmentSize).Text+".done"] = nil
+	// The rest of the backup's own segment is zeros, which must never be archived under its name.
+	if own := p.backupAncestry().SegmentAt(p.Backup.OwnWAL, p.Backup.SegmentSize).Text; p.Backup.OwnWAL != 0 && !p.keptWAL["pg_wal/"+own] {
+		made["pg_wal/archive_status/"+own+".done"] = nil
 	}
 	block := settingBlock{inherited: settings}
 	p.setRecovery(&block)
 	p.setMode(&block)
 	p.setLimits(&block, higher(control.Limits, p.replay.limits))
+	if p.hasTablespaceInPlace() { // or the recovery panics
+		block.set("allow_in_place_tablespaces", "on")
+	}
 	made[autoConfig] = block.appendTo(made[autoConfig])
 	return made, nil
+}
+
+func (p *Plan) hasTablespaceInPlace() bool {
+	return p.replay.inPlace || slices.ContainsFunc(p.files, func(f *manifest.File) bool {
+		oid, ok := strings.CutPrefix(f.Path, "pg_tblspc/")
+		return ok && f.Kind == manifest.Folder && strings.Trim(oid, "0123456789") == "" && p.Tablespaces[oid] == ""
+	})
 }
 
 // settingBlock is what a restore adds to postgresql.auto.conf, which overrides all other files.
@@ -101,7 +113,8 @@ func (p *Plan) setRecovery(b *settingBlock) {
 		b.set("restore_command", shellcmd.RestoreCommand(p.config.Fetch[0], p.config.Fetch[1:]...))
 	}
 	// A standby is to follow later promotions, unless the latest timeline is not the right one even now.
-	if b.set("recovery_target_timeline", fmt.Sprint(p.Timeline)); p.Mode == Standby && p.onLatest && p.config.Timeline == 0 {
+	// So are the standbys that will inherit this file from a new primary.
+	if b.set("recovery_target_timeline", fmt.Sprint(p.Timeline)); p.Mode != Trial && p.onLatest && p.config.Timeline == 0 {
 		b.set("recovery_target_timeline", "latest")
 	}
 	switch t := p.Target; {
@@ -137,6 +150,9 @@ func (p *Plan) setMode(b *settingBlock) {
 		b.clear("primary_conninfo", "")
 		if names := b.inherited["synchronous_standby_names"]; names != "" {
 			p.warn("commits will wait until the synchronous standby %s is connected to the restored server", names)
+		}
+		if p.Target.isSet() || !p.onLatest || p.config.Timeline != 0 {
+			p.warn("after the recovery, remove the recovery_target lines from %s; a standby that inherits them would obey them", autoConfig)
 		}
 		if b.inherited["archive_mode"] == "off" {
 			p.warn("the backup's configuration has archive_mode = off; turn it on, or the new timeline is not archived")

@@ -19,8 +19,9 @@ type replay struct {
 	end        walfile.LSN // after the last record
 	lastCommit time.Time
 	limits     xlog.Limits
-	// tablespaces are the locations that CREATE TABLESPACE names.
+	// tablespaces are the locations that CREATE TABLESPACE names. inPlace means that one names none.
 	tablespaces []string
+	inPlace     bool
 	// stop is the record that is the target, or 0.
 	stop walfile.LSN
 	// byLSN means that the server would stop at an earlier restore point of the same name.
@@ -29,6 +30,11 @@ type replay struct {
 
 // errNotAfterBackup means that an earlier backup is needed.
 var errNotAfterBackup = errors.New("the target does not come after the backup")
+
+var errMinimalWAL = errors.New("the server ran with wal_level = minimal, which no recovery can pass")
+
+// endsRecovery reports whether the WAL before an error is good, and no recovery gets further.
+func endsRecovery(err error) bool { return errors.Is(err, wal.ErrGap) || errors.Is(err, errMinimalWAL) }
 
 // prove reads the WAL from the backup's start. A target that has to be found is known not to lie after searched, unless that is 0.
 func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
@@ -92,8 +98,11 @@ func (p *Plan) explainMissedTarget(r replay) error {
 func (p *Plan) read(ctx context.Context, before walfile.LSN) (r replay, _ error) {
 	var atPoint replay
 	for record, err := range p.wal.Records(ctx, p.span(p.ancestry, p.Backup.SegmentSize, p.Backup.Start, before)) {
+		if err == nil && record.SetsMinimalLevel() {
+			err = p.unreachable("from %s on %w; choose an earlier target, or a later backup", walfile.LSN(record.LSN), errMinimalWAL)
+		}
 		if err != nil {
-			if atPoint.stop != 0 && errors.Is(err, wal.ErrGap) {
+			if atPoint.stop != 0 && endsRecovery(err) {
 				break
 			}
 			return r, err
@@ -128,7 +137,9 @@ func (r *replay) add(record *xlog.Record, end xlog.TransactionEnd) {
 	if limits, ok := record.ParameterChange(); ok {
 		r.limits = higher(r.limits, limits)
 	}
-	if location, _ := record.CreatedTablespace(); location != "" {
+	if location, ok := record.CreatedTablespace(); ok && location == "" {
+		r.inPlace = true
+	} else if ok {
 		r.tablespaces = append(r.tablespaces, location)
 	}
 }

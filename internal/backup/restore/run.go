@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
@@ -22,15 +23,24 @@ func (p *Plan) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := p.archiveReadyWAL(ctx); err != nil {
+		return err
+	}
 	t, err := p.claim()
 	if err != nil {
 		return err
 	}
 	defer t.close()
 	if p.reuses {
-		if err := p.clean(ctx, t, data); err != nil {
+		if err := p.clean(t, data); err != nil {
 			return err
 		}
+	}
+	for _, place := range p.replayedPlaces {
+		if err := makeFolder(place, t.folderMode); err != nil {
+			return fmt.Errorf("the recovery will replay a CREATE TABLESPACE, and needs its folder: %w", err)
+		}
+		durable.GiveToOwnerOf(p.Dir, place)
 	}
 	if err := t.makeFolders(data, conf.folders); err != nil {
 		return err
@@ -47,11 +57,6 @@ func (p *Plan) Run(ctx context.Context) (err error) {
 	for name, content := range made {
 		if err := t.writeFile(name, content); err != nil {
 			return err
-		}
-	}
-	for _, location := range p.replay.tablespaces {
-		if err := makeFolder(location, t.folderMode); err != nil {
-			return fmt.Errorf("the recovery will replay a CREATE TABLESPACE, and needs its folder: %w", err)
 		}
 	}
 	if err := t.finish(ctx, data); err != nil {

@@ -141,7 +141,15 @@ func (t *tree) note(path string) {
 func (t *tree) writeFile(path string, content []byte) error {
 	t.note(path)
 	root, name := t.locate(path)
-	return root.WriteFile(name, content, t.fileMode)
+	return root.WriteFile(name, content, t.modeOf(path))
+}
+
+// modeOf keeps a store's keys from the group that may read the cluster.
+func (t *tree) modeOf(file string) fs.FileMode {
+	if file == environmentFile {
+		return 0o600
+	}
+	return t.fileMode
 }
 
 // makeFolders also makes the links to the tablespaces, and the files that are empty. No
@@ -191,7 +199,7 @@ func (t *tree) settle(path string) error {
 	if err != nil {
 		return err
 	}
-	mode := t.fileMode
+	mode := t.modeOf(path)
 	if info.IsDir() {
 		mode = t.folderMode
 	}

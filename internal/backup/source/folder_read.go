@@ -65,7 +65,8 @@ func (f *folder) checkPages(file *os.File, name string, r relationFile, p []byte
 	for at := (offset + size - 1) / size * size; at+size <= offset+int64(len(p)); at += size {
 		content, le := p[at-offset:][:size], binary.LittleEndian
 		lsn, stored, upper := walfile.LSN(le.Uint32(content))<<32|walfile.LSN(le.Uint32(content[4:])), le.Uint16(content[8:]), le.Uint16(content[14:])
-		if upper == 0 || lsn >= f.began.LSN { // it is not initialised, or is in the backup's WAL
+		isNew := upper == 0 && len(bytes.TrimLeft(content, "\x00")) == 0
+		if isNew || lsn >= f.began.LSN && lsn-f.began.LSN < implausibleLead { // the backup's WAL has it
 			continue
 		}
 		due := page.Checksum(content, uint32(r.segment*uint64(f.Cluster.SegmentBlocks)+uint64(at/size)))
@@ -82,6 +83,9 @@ func (f *folder) checkPages(file *os.File, name string, r relationFile, p []byte
 	}
 	return nil
 }
+
+// implausibleLead is more WAL than is written during any backup. A page that far ahead has a damaged header.
+const implausibleLead = 1 << 46
 
 // maxComplaints bounds the memory that a badly damaged cluster takes.
 const maxComplaints = 1000

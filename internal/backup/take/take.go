@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,13 +50,10 @@ type run struct {
 	backups *backup.Archive
 	source  *source.Source
 
-	writer  *backup.Writer
-	start   source.Start
-	limiter *rate.Limiter // nil for none
-	read    atomic.Int64
-
-	mu       sync.Mutex
-	badPages int64
+	writer   *backup.Writer
+	start    source.Start
+	limiter  *rate.Limiter // nil for none
+	read     atomic.Int64
 	warnings []string
 }
 
@@ -128,17 +124,12 @@ func (r *run) store(ctx context.Context, started time.Time) (*manifest.Summary, 
 	if err != nil {
 		return nil, err
 	}
-	for _, complaint := range end.BadPages {
-		r.badPage(complaint)
-	}
-	if r.badPages > maxNamedPages {
-		r.warn("%d pages in all have a wrong checksum", r.badPages)
-	}
+	r.reportBadPages(end.BadPages)
 	cluster := r.source.Cluster
 	facts := manifest.Facts{
 		SystemID: cluster.SystemID, Major: cluster.Major, SegmentSize: cluster.SegmentSize, FromStandby: cluster.Standby,
 		StartTimeline: r.start.Timeline, EndTimeline: end.Timeline, Start: r.start.LSN, End: end.LSN,
-		Started: started.UTC().Truncate(time.Microsecond), Ended: end.Time.UTC(), BadPages: r.badPages,
+		Started: started.UTC().Truncate(time.Microsecond), Ended: end.Time.UTC(), BadPages: int64(len(end.BadPages)),
 	}
 	if err := r.addOutsideConfig(ctx); err != nil {
 		return nil, err

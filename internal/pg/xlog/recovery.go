@@ -61,6 +61,12 @@ func (r *Record) ParameterChange() (limits Limits, ok bool) {
 	return limits, err == nil
 }
 
+// SetsMinimalLevel reports whether the server was started with wal_level = minimal, under which some changes are not logged.
+func (r *Record) SetsMinimalLevel() bool {
+	const offset = 4 * len(Limits{})
+	return r.is(rmgrXLOG, xlogParameterChange, offset+4) && le.Uint32(r.Main[offset:]) == 0
+}
+
 // CreatedTablespace returns the location that a CREATE TABLESPACE names. It is empty for one in place.
 func (r *Record) CreatedTablespace() (location string, ok bool) {
 	if !r.is(rmgrTablespace, tablespaceCreate, 5) {

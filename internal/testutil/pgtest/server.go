@@ -29,6 +29,8 @@ type Server struct {
 	Major   int
 	DataDir string
 	Port    int
+	// Adjust, if set, may change the postmaster's arguments or environment before each start.
+	Adjust func(*exec.Cmd)
 
 	t          testing.TB
 	root       string        // holds DataDir, the socket and the log
@@ -131,7 +133,9 @@ func (s *Server) Launch() {
 	Must(s.t, err)
 	defer log.Close()
 	cmd := s.Command("postgres", "-D", s.DataDir, "-k", s.root)
-	cmd.Stdout, cmd.Stderr = log, log
+	if cmd.Stdout, cmd.Stderr = log, log; s.Adjust != nil {
+		s.Adjust(cmd)
+	}
 	Must(s.t, cmd.Start())
 	exited := make(chan struct{})
 	s.postmaster, s.exited = cmd.Process, exited
