@@ -5,7 +5,7 @@ import "encoding/binary"
 // A frame is a commit on disk:
 //
 //	flags     1 byte
-//	tag       2 bytes, in a restart point or a witness: what a search looks for
+//	tag       2 bytes, in a restart point or a sync mark: what a search looks for
 //	settings  4 bytes, in a restart point
 //	seq       uvarint, in a restart point: the number of the first entry
 //	count     uvarint, unless the frame has a single entry
@@ -13,11 +13,11 @@ import "encoding/binary"
 //	payload   size bytes
 //	checksum  4 bytes, of all the above, the frame's offset and its segment
 const (
-	flagRestart = 1 << 0 // the history and the dictionary start afresh
-	flagWitness = 1 << 1 // all before this frame was synced when it was written
-	flagSingle  = 1 << 2
-	flagsFixed  = 0xB0 // the other bits, so that zeros are no frame
-	flagsVary   = flagRestart | flagWitness | flagSingle
+	flagRestart  = 1 << 0 // the history and the dictionary start afresh
+	flagSyncMark = 1 << 1 // all before this frame was synced when it was written
+	flagSingle   = 1 << 2
+	flagsFixed   = 0xB0 // the other bits, so that zeros are no frame
+	flagsVary    = flagRestart | flagSyncMark | flagSingle
 
 	tagSize        = 2
 	maxFrameHeader = 1 + tagSize + settingsSize + 3*binary.MaxVarintLen64
@@ -63,7 +63,7 @@ func (k frameKey) seal(f *frame, buf []byte) []byte {
 	}
 	buf[0] = f.flags
 	head := buf[:1]
-	if f.flags&(flagRestart|flagWitness) != 0 {
+	if f.flags&(flagRestart|flagSyncMark) != 0 {
 		tag := k.tag()
 		head = append(head, tag[:]...)
 	}
@@ -88,7 +88,7 @@ func (f *frame) parseHeader(p []byte) (headerSize, payloadSize int, ok bool) {
 	if f.flags = in.byte(); f.flags&^flagsVary != flagsFixed {
 		return 0, 0, false
 	}
-	if f.flags&(flagRestart|flagWitness) != 0 {
+	if f.flags&(flagRestart|flagSyncMark) != 0 {
 		in.bytes(tagSize)
 	}
 	if f.restarts() {

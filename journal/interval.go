@@ -58,7 +58,7 @@ func (j *Journal) syncInBackground() {
 	w.flight = f
 	j.turn.Unlock()
 
-	// The state file holds the news of the last sync, for which busy writers leave no witness.
+	// The state file holds the news of the last sync, for which busy writers leave no sync mark.
 	if f.err = w.syncTail(); f.err == nil {
 		f.err = w.stateFile.Sync()
 	}

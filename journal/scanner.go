@@ -142,7 +142,7 @@ func (s *scanner) walk(at position, visit func(*frame) error) (position, error) 
 }
 
 // search finds the first whole frame that starts in [from, to) and has flag,
-// which is flagRestart or flagWitness.
+// which is flagRestart or flagSyncMark.
 func (s *scanner) search(f *frame, from, to int64, flag byte) (found bool, err error) {
 	tag := s.key.tag()
 	for from < to {

@@ -161,7 +161,7 @@ func (v *view) findEnd(dir logfs.Dir, tail segment) error {
 		return err
 	}
 	// A later commit may prove that this one was synced, although the state file lost that news.
-	if proven, err := s.search(&frame{}, v.end.offset+1, tail.size, flagWitness); proven || err != nil {
+	if proven, err := s.search(&frame{}, v.end.offset+1, tail.size, flagSyncMark); proven || err != nil {
 		v.damage = damage
 		return err
 	}

@@ -65,7 +65,7 @@ func (w *writer) write(entries []Entry, size int) error {
 	next := w.state
 	var flags byte
 	if next.synced == next.end {
-		flags = flagWitness
+		flags = flagSyncMark
 	}
 	f, err := w.encoder.encode(entries, size, w.key, next.end, flags)
 	if err != nil {
@@ -77,7 +77,7 @@ func (w *writer) write(entries []Entry, size int) error {
 	next.end = f.end()
 	if next.end.offset > w.fileSize {
 		w.fileSize = next.end.offset
-		if flags == flagWitness && len(f.bytes) <= maxPaddedCommit {
+		if flags == flagSyncMark && len(f.bytes) <= maxPaddedCommit {
 			w.pad()
 		}
 	}
