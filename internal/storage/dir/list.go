@@ -35,7 +35,7 @@ func (s *store) list(ctx context.Context, prefix, after string, yield func(stora
 	}
 	err = readFolder(ctx, s.Path(folder), func(base []byte, kind uint8) bool {
 		if len(base) < len(start) || string(base[:len(start)]) != start ||
-			kind == unix.DT_REG && string(base) <= afterInFolder {
+			kind == unix.DT_REG && string(base) <= afterInFolder || string(base) < afterInFolder[:min(len(base), len(afterInFolder))] {
 			return true
 		}
 		object := s.entry(folder+string(base), kind)

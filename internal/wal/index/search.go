@@ -2,7 +2,6 @@ package index
 
 import (
 	"context"
-	"path"
 	"slices"
 	"strings"
 
@@ -29,7 +28,7 @@ const maxLater = 64
 func (x Index) Search(ctx context.Context, name walfile.Name) (found Surroundings, err error) {
 	s := search{wanted: name, upper: name.Text[:8], lower: strings.ToLower(name.Text[:8])}
 	if x.Store.Capabilities().Folders {
-		err = x.each(ctx, "", "", func(o storage.Object) bool { s.consider(o); return true })
+		err = x.each(ctx, "", s.before(), func(o storage.Object) bool { s.consider(o); return true })
 	} else if s.found.Holdings, err = x.Lookup(ctx, name); err == nil && len(s.found.Entries) == 0 {
 		err = x.searchAfter(ctx, &s)
 	}
@@ -43,17 +42,14 @@ func (x Index) Search(ctx context.Context, name walfile.Name) (found Surrounding
 		if err != nil || isLater && (len(s.found.Entries) > 0 || s.found.Later != nil && folder > folderOf(s.found.Later.Name)) {
 			break
 		}
-		err = x.each(ctx, folder+"/", "", func(o storage.Object) bool { s.consider(o); return true })
+		err = x.each(ctx, folder+"/", folder+"/"+s.before(), func(o storage.Object) bool { s.consider(o); return true })
 	}
 	return s.found, err
 }
 
 func (x Index) searchAfter(ctx context.Context, s *search) error {
-	after, seen := s.wanted.Text, 0
-	if s.wanted.Kind == walfile.History {
-		after = ""
-	}
-	return x.each(ctx, s.upper, after, func(o storage.Object) bool {
+	seen := 0
+	return x.each(ctx, s.upper, s.before(), func(o storage.Object) bool {
 		if s.consider(o); s.found.Later != nil {
 			seen++
 		}
@@ -68,23 +64,24 @@ type search struct {
 	folders      []string // that may hold it or later segments
 }
 
+// before returns a name that sorts shortly before all that concerns the search, in either letter case.
+func (s *search) before() string {
+	if s.wanted.Kind == walfile.History {
+		return s.upper
+	}
+	return s.wanted.Segment().Text[:23] // all but the last digit
+}
+
 func (s *search) consider(o storage.Object) {
-	base := path.Base(o.Name)
+	base, isHistory := o.Name[strings.LastIndexByte(o.Name, '/')+1:], s.wanted.Kind == walfile.History
 	if !strings.HasPrefix(base, s.upper) && !strings.HasPrefix(base, s.lower) {
 		return
 	}
-	isHistory := s.wanted.Kind == walfile.History
 	if o.Folder && isSegmentFolder(o.Name) {
-		if isHistory || strings.ToUpper(o.Name) >= folderOf(s.wanted) {
-			s.folders = append(s.folders, o.Name)
-		}
+		s.folders = append(s.folders, o.Name)
 		return
 	}
 	s.found.consider(o.Name, s.wanted)
-	// Most names are of earlier segments, and are not worth parsing.
-	if !isHistory && base < s.wanted.Text {
-		return
-	}
 	e, ok := Parse(o.Name)
 	if ok && e.Name.HoldsWAL() && (isHistory || e.Name.Place > s.wanted.Place) && (s.found.Later == nil || e.Name.Place < s.found.Later.Name.Place) {
 		s.found.Later = &e
