@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -22,6 +22,28 @@ func TestSoakEachStore(t *testing.T) {
 			t.Run(name, func(t *testing.T) { t.Parallel(); backUpAndRecover(t, server, encrypted) })
 		}
 	})
+}
+
+// The lease of a killed backup outlasts it there.
+func TestSoakABackupFollowsAKilledOneOnS3(t *testing.T) {
+	t.Parallel()
+	server := stores.Start(t, stores.S3)
+	c := cluster{pgtest.Init(t, pgtest.Options{}), t, server.NewURL(t)}
+	w := withStore(t, c.archive, append(server.Env, fence(t)...))
+	c.Configure("archive_mode = on", setting("archive_command", ". "+w.path(".variables")+"; exec "+pushCommand(c.archive)))
+	c.startSmall()
+	c.addNoise(40)
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		victim := w.start(c.backupCommand("--max-rate 2MB"))
+		victim.waitFor("progress", func() bool { return c.SQL("SELECT max(backup_streamed) > 25e6 FROM pg_stat_progress_basebackup") == "t" })
+		victim.end(signal)
+		c.WaitUntil("SELECT count(*) = 0 FROM pg_stat_progress_basebackup")
+	}
+	w.want(success, c.backupCommand(""), "an unfinished backup")
+	restored := c.blank()
+	w.ok(restored.restoreCommand(""))
+	restored.Adjust = func(cmd *exec.Cmd) { cmd.Env = fence(t) }
+	restored.recovers(c.ledger())
 }
 
 const (
@@ -189,10 +211,9 @@ func TestSoakKilledBackupsAndRestores(t *testing.T) {
 }
 
 func (c cluster) bundles() (found []os.FileInfo) {
-	paths, _ := filepath.Glob(c.archive + "/backups/*/*")
-	deeper, _ := filepath.Glob(c.archive + "/backups/*/*/*")
-	for _, path := range append(paths, deeper...) {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.Contains(path, "/.") {
+	paths, _ := filepath.Glob(c.archive + "/backups/bundles/*")
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
 			found = append(found, info)
 		}
 	}

@@ -117,14 +117,18 @@ func TestABackupOfAStandbyHoldsTheWALThatIsNotArchived(t *testing.T) {
 		primary.take("")
 		standby := primary.restore("--standby --primary-conninfo '" + primary.ConnInfo() + "'")
 		standby.Start()
+		// The second restore finds the same segment there, with less in it than its backup has.
+		primary.write(1500)
+		restored := primary.blank()
 		for _, mode := range []string{"", standby.fromFiles()} {
-			primary.write(1500)
+			primary.write(1)
 			primary.SQL("CHECKPOINT")
 			standby.catchUpWith(primary)
 			b := standby.take(mode)
-			restored := primary.restore("", b.ID)
+			restored.restoreHere("--delta", b.ID)
 			restored.Run("pg_verifybackup", restored.DataDir)
 			restored.recovers(primary.ledger())
+			restored.Crash()
 		}
 		// The crashed primary has more of that segment than the backup, and nothing else does.
 		primary.write(1)

@@ -31,12 +31,14 @@ func TestADebianClusterComesBackWithItsConfiguration(t *testing.T) {
 	name, etc := fmt.Sprint(c.Major, " pgcinch_test"), fmt.Sprintf("%s/etc/%d/pgcinch_test", root, c.Major)
 	w.write("defaults", []byte("ssl = off\nfsync = off\nadd_include_dir = 'conf.d'\n"))
 	create := fmt.Sprintf("pg_createcluster --createclusterconf $PWD/defaults -p %d -d %s -s %s -l %[3]s/server.log %s -- -U postgres -A trust -N --wal-segsize=1", c.Port, c.DataDir, root, name)
-	ctl := func(action string) { w.ok("pg_ctlcluster " + name + " " + action) }
+	stop := func() { w.ok("pg_ctlcluster " + name + " stop") }
+	start := func() { // in the background it would sleep for seconds
+		w.start("pg_ctlcluster --foreground "+name+" start").waitFor("the server", func() bool { return c.Command("pg_isready").Run() == nil })
+	}
 	w.ok(create)
-	t.Cleanup(func() { w.ok("pg_ctlcluster " + name + " stop -m immediate || true") })
 	pgtest.WriteFile(t, etc+"/conf.d/archive.conf", []byte("listen_addresses = ''\narchive_mode = on\nwork_mem = 7MB\n"+setting("archive_command", pushCommand(c.archive))+"\n"))
 	w.ok("echo 'local all someone reject' >>" + etc + "/pg_hba.conf")
-	ctl("start")
+	start()
 	c.makeSmall()
 	c.SQL("CREATE ROLE replicator REPLICATION LOGIN")
 	wantConfig := func(c cluster, folder string) {
@@ -55,7 +57,7 @@ func TestADebianClusterComesBackWithItsConfiguration(t *testing.T) {
 	want := c.ledger()
 	startAgain := func() {
 		t.Helper()
-		ctl("start")
+		start()
 		c.WaitUntil("SELECT NOT pg_is_in_recovery()")
 		c.wantSQL("SELECT count(*), sum(n), sum(hashtext(filler)) FROM ledger", want)
 		wantConfig(c, etc)
@@ -63,7 +65,7 @@ func TestADebianClusterComesBackWithItsConfiguration(t *testing.T) {
 
 	c.refusesHere("--delta", "a server is running")
 	xid := c.SQL("WITH gone AS (DELETE FROM ledger) SELECT pg_current_xact_id()")
-	ctl("stop")
+	stop()
 	c.restoreHere("--delta --takeover --before-xid " + xid)
 	startAgain()
 	// The data directory now has copies of the configuration too, and those in use must win.
@@ -71,10 +73,11 @@ func TestADebianClusterComesBackWithItsConfiguration(t *testing.T) {
 	c.take("")
 
 	// On a new machine pg_createcluster adopts the directory, and moves all but conf.d.
-	ctl("stop")
+	stop()
 	w.ok("rm -r " + root + "/etc " + c.DataDir)
 	c.restoreHere("--takeover")
 	w.ok(create + "; mv " + c.DataDir + "/conf.d/* " + etc + "/conf.d")
 	startAgain()
 	c.wantSQL("SHOW maintenance_work_mem", "9MB")
+	stop()
 }

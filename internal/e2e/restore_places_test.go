@@ -103,6 +103,24 @@ func TestDeltaKeepsWhatACrashedPrimaryHasNotArchived(t *testing.T) {
 	c.restore("", "on timeline 2").recovers(c.ledger())
 }
 
+func TestARestoreThatFailsCannotStartAndGoesOn(t *testing.T) {
+	t.Parallel()
+	c := startSmall(t, 0)
+	c.SQL("INSERT INTO ledger (filler) SELECT string_agg(md5(i || '-' || j), '') FROM generate_series(1, 9000) i, generate_series(1, 30) j GROUP BY i")
+	c.take("")
+	w, restored := c.shell(), c.blank()
+	largest := "b=$(ls -S " + c.archive + "/backups/bundles/* | head -n 1); "
+	w.ok(largest + "cp $b good; echo damage | dd of=$b bs=1 seek=$(($(wc -c <$b) * 3 / 4)) conv=notrunc")
+	w.want(failure, restored.restoreCommand(""), "backups/bundles/")
+	restored.wantUnableToStart()
+	w.ok(largest + "cp good $b")
+	restored.restoreHere("", "another port")
+	restored.recovers(c.ledger())
+
+	w.want(failure, "pgcinch restore --delta -D .", "is not a data directory")
+	w.want(failure, "pgcinch restore -D "+c.DataDir+"/inner", "is inside the data directory")
+}
+
 func TestRestoreSuitsTheServerAndItsSurroundings(t *testing.T) {
 	t.Parallel()
 	const odd = `it's a "100%f" $x\n é`
@@ -115,6 +133,11 @@ func TestRestoreSuitsTheServerAndItsSurroundings(t *testing.T) {
 	c.Configure("archive_command = "+shellcmd.QuoteSetting(shellcmd.ArchiveCommand(pgcinchPath, "wal", "push", "--archive", c.archive)),
 		"include '"+w.path("late.conf")+"'", "synchronous_standby_names = 'absent'", "synchronous_commit = local", "recovery_target_name = 'stale'")
 	pgtest.WriteFile(t, c.DataDir+"/unused.conf", []byte("max_connections = 500\nmax_prepared_transactions = 500\n"))
+	pgtest.WriteFile(t, c.DataDir+"/server.key", nil)
+	if c.Major >= 16 {
+		w.write("more rules", []byte("local all someone reject\n"))
+		w.ok(`echo "include \"$PWD/more rules\"" >>` + c.DataDir + "/pg_hba.conf")
+	}
 	c.Adjust = func(cmd *exec.Cmd) { cmd.Args = append(cmd.Args, "-c", "max_connections=130") }
 	c.startSmall()
 	w.ok(c.backupCommand(archive))
@@ -131,11 +154,12 @@ func TestRestoreSuitsTheServerAndItsSurroundings(t *testing.T) {
 	if out, err := restore.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	if wrong := w.ok("find " + shellcmd.Quote(restored.DataDir) + " ! -user $(id -u) -o -type d ! -perm 750 -o -type f ! -perm 640"); wrong != "" {
+	if wrong := w.ok("find " + shellcmd.Quote(restored.DataDir) + " ! -user $(id -u) -o -type d ! -perm 750 -o -name server.key ! -perm 600 -o -type f ! -name server.key ! -perm 640"); wrong != "" {
 		t.Errorf("these have the wrong owner or mode:\n%s", wrong)
 	}
-	w.ok("rm late.conf")
+	w.ok("rm -f late.conf more*")
 	restored.Run("pg_verifybackup", "--no-parse-wal", restored.DataDir) // it gives pg_waldump the path unquoted
 	restored.recovers(c.ledger())
+	restored.wantSQL("SELECT count(*) FILTER (WHERE auth_method = 'reject') = 1 OR version() < 'PostgreSQL 16', count(error) FROM pg_hba_file_rules", "t|0")
 	restored.wantSQL("SELECT string_agg(setting, ',' ORDER BY name) FROM pg_settings WHERE name IN ('max_connections', 'max_prepared_transactions', 'synchronous_standby_names')", "130,7,")
 }

@@ -37,6 +37,8 @@ type configFiles struct {
 	// homes are the folders whose content the destination gets: that of postgresql.conf, and the data directory.
 	homes   []string
 	folders []string // to make in the destination
+	// sslKey is the place of the server's private key, which it refuses if the group can read it.
+	sslKey string
 }
 
 func (c *configFiles) Has(backup.Extent, []byte) bool { return false }
@@ -113,7 +115,10 @@ func (p *Plan) editConfig(c *configFiles) (edited map[string][]byte, settings ma
 		place, text := c.places[f.Path], []byte{}
 		for line := range strings.Lines(string(c.content[f])) {
 			if name, value, ok := pgconf.ParseLine(line); ok {
-				line = p.editLine(c, f, line, name, strings.Trim(value, `"`))
+				if strings.HasPrefix(value, `"`) { // as in pg_hba.conf
+					value = strings.Split(line, `"`)[1]
+				}
+				line = p.editLine(c, f, line, name, value)
 			}
 			text = append(text, line...)
 		}
@@ -121,6 +126,7 @@ func (p *Plan) editConfig(c *configFiles) (edited map[string][]byte, settings ma
 	}
 	p.readSettings(edited, mainConfig, settings, 0)
 	p.readSettings(edited, autoConfig, settings, 0)
+	c.sslKey = c.place(path.Clean(cmp.Or(settings["ssl_key_file"], "server.key")))
 	if edited[mainConfig] == nil {
 		p.warn("the backup has no postgresql.conf, which lay outside the data directory; the copy gets the defaults")
 		edited[mainConfig] = []byte("# The backup had no postgresql.conf.\n")
@@ -206,7 +212,7 @@ func (p *Plan) redirect(c *configFiles, line, name, original string) string {
 	copied := filepath.Join(p.Dir, c.place(original))
 	quoted := shellcmd.QuoteSetting(copied)
 	// Only pg_hba.conf and pg_ident.conf take a path with no single quotes, and they know only double ones.
-	if statement, _, _ := strings.Cut(line, "#"); !strings.Contains(statement, "'") {
+	if at := strings.IndexAny(line, `'"#`); at < 0 || line[at] != '\'' {
 		quoted = `"` + strings.ReplaceAll(copied, `"`, `""`) + `"`
 	}
 	return editNote + strings.TrimRight(line, "\r\n") + "\n" + name + " " + quoted + "\n"

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/pg/datadir"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal"
@@ -31,6 +33,7 @@ func (p *Plan) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer t.close()
+	t.private = []string{environmentFile, conf.sslKey}
 	if p.reuses {
 		if err := p.clean(t, data); err != nil {
 			return err
@@ -64,6 +67,9 @@ func (p *Plan) Run(ctx context.Context) (err error) {
 	}
 	if t.owner.Uid == 0 {
 		p.warn("the files belong to root, as which PostgreSQL does not run; give them to the server's user with chown -R")
+	}
+	if original, ok := datadir.At(cmp.Or(p.backup.Root.DataDir, p.Dir)); ok && original.IsInUse() {
+		p.log.Info("the original is running on this machine, so start the copy on another port, as with pg_ctl -o '-p 5433'")
 	}
 	return t.publish(p.backup.Root.Control)
 }

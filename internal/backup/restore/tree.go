@@ -27,6 +27,7 @@ type tree struct {
 	root                 *os.Root
 	linked               map[string]*os.Root // by their paths in the backup
 	fileMode, folderMode fs.FileMode
+	private              []string       // the files that no group may read
 	owner                syscall.Stat_t // of the destination
 	unlock               func() error
 
@@ -129,7 +130,7 @@ func (t *tree) locate(path string) (*os.Root, string) {
 
 func (t *tree) open(path string, flags int) (*os.File, error) {
 	root, name := t.locate(path)
-	return root.OpenFile(name, flags, t.fileMode)
+	return root.OpenFile(name, flags, t.modeOf(path))
 }
 
 func (t *tree) note(path string) {
@@ -144,9 +145,8 @@ func (t *tree) writeFile(path string, content []byte) error {
 	return root.WriteFile(name, content, t.modeOf(path))
 }
 
-// modeOf keeps a store's keys from the group that may read the cluster.
 func (t *tree) modeOf(file string) fs.FileMode {
-	if file == environmentFile {
+	if slices.Contains(t.private, file) {
 		return 0o600
 	}
 	return t.fileMode
