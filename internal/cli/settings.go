@@ -210,7 +210,8 @@ func takesSetting(cmd *cobra.Command, s config.Setting) bool {
 }
 
 func setFromFile(flag *pflag.Flag, file *config.File, s config.Setting) (err error) {
-	if len(s.Values) != 1 && !collects(flag) {
+	// A cluster's list of archives reaches every command. Those that take one use the first.
+	if isArchives := s.Key == "archive" && s.Command == ""; len(s.Values) != 1 && !collects(flag) && !isArchives {
 		return fmt.Errorf("%s takes one value, not a list", s.Key)
 	}
 	for _, value := range s.Values {
@@ -262,7 +263,7 @@ func commandLike(cmd *cobra.Command, other ...string) ([]string, error) {
 			return
 		}
 		values := []string{flag.Value.String()}
-		if list, ok := flag.Value.(pflag.SliceValue); ok {
+		if list, ok := flag.Value.(interface{ GetSlice() []string }); ok {
 			values = list.GetSlice()
 		}
 		for _, value := range values {

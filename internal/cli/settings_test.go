@@ -174,7 +174,7 @@ func TestMistakesInTheFileNameTheirLine(t *testing.T) {
 		"level: max":                        "line 2: level is already set on line 1",
 		"prefetch: many":                    "line 2: invalid value for prefetch",
 		"s3-path-style: hunter2":            "line 2: invalid value for s3-path-style",
-		"archive: [/a, /b]":                 "line 2: archive takes one value",
+		"codec: [/a, /b]":                   "line 2: codec takes one value",
 		"archive:":                          "line 2: archive has no value",
 		"archive: ~/wal":                    "line 2: invalid value for archive: ~",
 		"archive: “/wal”":                   "line 2: the value of archive starts with a curly quote",

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -29,11 +30,13 @@ Status 0 means that the copy is durable, and has been decoded and compared with
 PATH. A stored file is never replaced. Failures have status 1.
 
 Segments that the server has marked ready after PATH are stored along with it,
-so that their own pushes return at once.`,
+so that their own pushes return at once.
+
+With several archives it tries each, and succeeds only if all have the file.`,
 		Example: "  archive_command = 'pgcinch wal push --archive /wal %p'",
 		Args:    arguments("PATH"),
 	}
-	flags := onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, args []string) error { return a.Push(ctx, args[0]) })
+	flags := onArchives(cmd, disk, func(ctx context.Context, all wal.Several, args []string) error { return all.Push(ctx, args[0]) })
 	flags.addWriting(archive.Cinch)
 	flags.addParallel()
 	flags.addCache()
@@ -53,18 +56,24 @@ recovery instead of ending it early. A gap in the archive is a failure, and so
 is the archive of another cluster than the data directory's.
 
 When segments are fetched in order, a process in the background gets the next
-ones ready. It ends as soon as it has them.`,
+ones ready. It ends as soon as it has them.
+
+With several archives it goes on to the next after any failure. Status 1 then
+means that each of them surely lacks NAME.`,
 		Example: "  restore_command = " + shellcmd.QuoteSetting(shellcmd.RestoreCommand("pgcinch", "wal", "fetch", "--archive", "/wal")),
 		Args:    arguments("NAME", "DEST"),
 	}
-	isPrefetcher := cmd.Flags().Bool(prefetcherFlag, false, "")
+	prefetchFrom := cmd.Flags().Uint(prefetcherFlag, 0, "")
 	cmd.Flags().Lookup(prefetcherFlag).Hidden = true
-	options := wal.FetchOptions{Prefetch: wal.AutoPrefetch, Detach: startPrefetcher}
-	flags := onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, args []string) error {
-		if *isPrefetcher {
-			return a.Prefetch(ctx, args[1], inheritedLock())
+	options := wal.FetchOptions{Prefetch: wal.AutoPrefetch}
+	flags := onArchives(cmd, disk, func(ctx context.Context, all wal.Several, args []string) error {
+		if *prefetchFrom > 0 {
+			return runPrefetcher(ctx, all, *prefetchFrom, args[1])
 		}
-		return a.Fetch(ctx, args[0], args[1], options)
+		for i := range all {
+			all[i].Detach = func(lock *os.File) error { return startPrefetcher(i+1, lock) }
+		}
+		return all.Fetch(ctx, args[0], args[1], options)
 	})
 	flags.addParallel()
 	flags.addCache()

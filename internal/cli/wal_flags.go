@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,13 +25,13 @@ import (
 // archiveFlags are the flags that open an archive.
 type archiveFlags struct {
 	set      *pflag.FlagSet
-	location string
+	location string // the first of locations
 	storage  *location.Options
 	core     archive.Config
 	config   wal.Config
 	codec    *codecFlags
 
-	recipients, recipientFiles, identityFiles []string
+	locations, recipients, recipientFiles, identityFiles []string
 }
 
 // onArchive gives cmd the flags that every archive needs, and makes run its action.
@@ -38,29 +39,83 @@ func onArchive(cmd *cobra.Command, disk *durable.Disk, run func(context.Context,
 	set := cmd.Flags()
 	f := &archiveFlags{set: set, storage: addStorageFlags(set), core: archive.Config{Log: newArchiveLogger()}, config: wal.Config{Disk: disk}, codec: newCodecFlags(set)}
 	f.storage.Disk, f.storage.Log = disk, f.core.Log
-	set.StringVar(&f.location, "archive", "", "the archive's `URL`: a folder's path, or file://, s3://, gs://, azure:// or sftp://")
+	set.Var(locationsValue{f}, "archive", "the archive's `URL`: a folder's path, or file://, s3://, gs://, azure:// or sftp://")
 	set.StringArrayVarP(&f.identityFiles, "identity", "i", nil, "decrypt with the age private keys in `FILE`; may be repeated")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if f.location == "" {
-			return usageError(cmd, errors.New("name the archive with --archive or PGCINCH_ARCHIVE"))
+			return usageError(cmd, errNoArchive)
 		}
 		core, err := f.open(cmd.Context())
 		if err != nil {
 			return err
 		}
 		defer core.Store.Close()
+		if len(f.locations) > 1 {
+			f.core.Log.Info("using the first of the configuration file's archives", "archive", core.Store.Path(""))
+		}
 		return run(cmd.Context(), wal.New(core, f.config), args)
 	}
 	return f
 }
 
-func (f *archiveFlags) open(ctx context.Context) (_ *archive.Archive, err error) {
-	f.core.Level, f.core.Threads = walcodec.Level(f.codec.level), f.codec.threads
-	if f.core.Keys, err = seal.Load(f.recipients, f.recipientFiles, f.identityFiles); err != nil {
+var errNoArchive = errors.New("name the archive with --archive or PGCINCH_ARCHIVE")
+
+// onArchives is onArchive for a command that takes several. One that cannot be opened is left to run.
+func onArchives(cmd *cobra.Command, disk *durable.Disk, run func(context.Context, wal.Several, []string) error) *archiveFlags {
+	f := onArchive(cmd, disk, nil)
+	f.set.Lookup("archive").Usage += "; may be repeated"
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if f.location == "" || slices.Contains(f.locations, "") {
+			return usageError(cmd, errNoArchive)
+		}
+		if err := f.loadKeys(); err != nil {
+			return err
+		}
+		several := make(wal.Several, len(f.locations))
+		for i, place := range f.locations {
+			core, err := f.openAt(cmd.Context(), place)
+			if several[i].Err = err; err == nil {
+				defer core.Store.Close()
+				several[i].Archive = wal.New(core, f.config)
+			}
+		}
+		return run(cmd.Context(), several, args)
+	}
+	return f
+}
+
+// locationsValue is the value of --archive. It keeps all that it is given, for a configuration
+// file's list reaches every command. Only where the help allows it may the command line give several.
+type locationsValue struct{ flags *archiveFlags }
+
+func (v locationsValue) Type() string       { return "string" }
+func (v locationsValue) String() string     { return v.flags.location }
+func (v locationsValue) GetSlice() []string { return v.flags.locations }
+
+func (v locationsValue) Set(place string) error {
+	if f := v.flags; !slices.Contains(f.locations, place) {
+		f.locations = append(f.locations, place)
+		f.location = f.locations[0]
+	}
+	return nil
+}
+
+func (f *archiveFlags) open(ctx context.Context) (*archive.Archive, error) {
+	if err := f.loadKeys(); err != nil {
 		return nil, err
 	}
-	store, err := location.Open(ctx, f.location, *f.storage)
+	return f.openAt(ctx, f.location)
+}
+
+func (f *archiveFlags) loadKeys() (err error) {
+	f.core.Keys, err = seal.Load(f.recipients, f.recipientFiles, f.identityFiles)
+	return err
+}
+
+func (f *archiveFlags) openAt(ctx context.Context, place string) (*archive.Archive, error) {
+	f.core.Level, f.core.Threads = walcodec.Level(f.codec.level), f.codec.threads
+	store, err := location.Open(ctx, place, *f.storage)
 	if err != nil {
 		return nil, fmt.Errorf("archive: %w", err)
 	}

@@ -75,11 +75,3 @@ func TestTheDatabasePasswordCanComeFromAFile(t *testing.T) {
 		t.Errorf("the slots are %q", got)
 	}
 }
-
-func TestTwoArchivesOnOneLineAreRefused(t *testing.T) {
-	t.Parallel()
-	w := newWorkspace(t)
-	w.want(failure, "mkdir r1 r2; pgcinch wal push --archive r1 --archive r2 $SEG", "--archive is given more than once")
-	w.wantFiles("r2", "")
-	w.want(abort, "pgcinch wal fetch --archive r1 --archive r2 $SEG dest", "--archive is given more than once")
-}

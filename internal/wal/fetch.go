@@ -58,28 +58,38 @@ type fetcher struct {
 	// server is the data directory of the server that asks, if one does. Its control is zero if it cannot be read.
 	server  datadir.Dir
 	control datadir.Control
+
+	// A fetch from several archives sets these. With storedOnly it takes a file that the store lacks
+	// for absent, without proof. An unfinished segment from a spool goes to padded, and is not served.
+	storedOnly bool
+	padded     *spooled
+}
+
+func (a *Archive) newFetcher(name, dest string, options FetchOptions) (*fetcher, error) {
+	wanted, err := walfile.Parse(name)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Lstat(dest); dest == "" || err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("the destination %q is not a regular file; name the file to write", dest)
+	}
+	f := &fetcher{Archive: a, FetchOptions: options, wanted: wanted, dest: dest}
+	return f, f.findServer()
 }
 
 // Fetch restores the file called name to the path dest, replacing a file there.
 // After an error, dest is as it was.
 func (a *Archive) Fetch(ctx context.Context, name, dest string, options FetchOptions) error {
-	wanted, err := walfile.Parse(name)
+	f, err := a.newFetcher(name, dest, options)
 	if err != nil {
-		return err
-	}
-	if info, err := os.Lstat(dest); dest == "" || err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("the destination %q is not a regular file; name the file to write", dest)
-	}
-	f := &fetcher{Archive: a, FetchOptions: options, wanted: wanted, dest: dest}
-	if err := f.findServer(); err != nil {
 		return err
 	}
 	if f.takePrefetched(ctx) {
 		return nil
 	}
 	err = f.fetch(ctx)
-	if errors.Is(err, ErrAbsent) && wanted.Kind == walfile.Partial {
-		f.wanted = wanted.AsReceived()
+	if errors.Is(err, ErrAbsent) && f.wanted.Kind == walfile.Partial {
+		f.wanted = f.wanted.AsReceived()
 		if err := f.fetch(ctx); !errors.Is(err, ErrAbsent) {
 			return err
 		}
@@ -147,6 +157,8 @@ func (f *fetcher) lookAndServe(ctx context.Context) error {
 	}
 	if len(found.Entries) > 0 {
 		return f.serve(ctx, found.Entries, m)
+	} else if f.storedOnly {
+		return ErrAbsent
 	}
 	spooled, spoolErr := f.readSpools(ctx, m)
 	defer spooled.close()
@@ -181,6 +193,12 @@ func (f *fetcher) answerUnarchived(ctx context.Context, around index.Surrounding
 		if err := f.checkForGap(ctx, around.Later, spooled); err != nil {
 			return err
 		}
+	}
+	if f.padded != nil && spooled.usable() && !spooled.whole {
+		if spooled.size > f.padded.size {
+			*f.padded, *spooled = *spooled, *f.padded
+		}
+		return ErrAbsent
 	}
 	if !spooled.usable() {
 		return fmt.Errorf("%s is %w", f.wanted.Text, ErrAbsent)
