@@ -47,6 +47,8 @@ type FetchOptions struct {
 	Spool string
 	// StopAtGap lets a recovery end at a missing file, although the archive has later WAL.
 	StopAtGap bool
+	// NoServer says that no server asks, whatever data directory lies around.
+	NoServer bool
 }
 
 // fetcher is one fetch.
@@ -99,6 +101,9 @@ func (a *Archive) Fetch(ctx context.Context, name, dest string, options FetchOpt
 
 // findServer looks around dest, and then at the working directory, where a server runs its restore_command.
 func (f *fetcher) findServer() (err error) {
+	if f.NoServer {
+		return nil
+	}
 	var found bool
 	if f.server, found = datadir.Above(durable.Parent(f.dest)); !found {
 		f.server, found = datadir.At(".")

@@ -49,13 +49,13 @@ func (p *Plan) Run(ctx context.Context) (err error) {
 		return err
 	}
 	files := newFileWriter(t, data, p.reuses, p.config.Progress)
-	if err := p.backup.Read(ctx, data, files); err != nil {
+	copies, copying := errgroup.WithContext(ctx)
+	copies.Go(func() error { return p.backup.Read(copying, data, files) })
+	copies.Go(func() error { return p.addWAL(copying, t) })
+	if err := copies.Wait(); err != nil {
 		return err
 	}
 	p.Written = files.written.Load()
-	if err := p.addWAL(ctx, t); err != nil {
-		return err
-	}
 	made["backup_manifest"] = p.backupManifest(files, made)
 	for name, content := range made {
 		if err := t.writeFile(name, content); err != nil {
@@ -91,13 +91,13 @@ func (p *Plan) addWAL(ctx context.Context, t *tree) error {
 	b := p.Backup
 	fetches, ctx := errgroup.WithContext(ctx)
 	fetches.SetLimit(archive.DefaultParallel)
-	for lsn := b.Start.SegmentStart(b.SegmentSize); lsn < b.End && b.End-b.Start <= maxCopiedWAL; lsn += walfile.LSN(b.SegmentSize) {
+	for lsn := b.Start.SegmentStart(b.SegmentSize); lsn < cmp.Or(b.OwnWAL, b.End) && b.End-b.Start <= maxCopiedWAL; lsn += walfile.LSN(b.SegmentSize) {
 		name := p.backupAncestry().SegmentAt(lsn, b.SegmentSize)
 		fetches.Go(func() error {
 			if has, err := p.wal.Has(ctx, name); !has || err != nil {
 				return err
 			}
-			if err := p.wal.Fetch(ctx, name.Text, filepath.Join(p.Dir, "pg_wal", name.Text), wal.FetchOptions{Spool: wal.NoSpool}); err != nil {
+			if err := p.wal.Fetch(ctx, name.Text, filepath.Join(p.Dir, "pg_wal", name.Text), wal.FetchOptions{Spool: wal.NoSpool, NoServer: true}); err != nil {
 				return err
 			}
 			t.note("pg_wal/" + name.Text)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
@@ -147,11 +148,15 @@ func (r *run) store(ctx context.Context, started time.Time) (*manifest.Summary, 
 			return nil, err
 		}
 	}
-	summary, err := r.writer.Finish(facts, root)
-	if err != nil {
-		return nil, err
-	}
-	return summary, r.awaitWAL(ctx, facts, ancestry, end.Label)
+	var summary *manifest.Summary
+	steps, ctx := errgroup.WithContext(ctx)
+	steps.Go(func() error { return r.awaitWAL(ctx, facts, ancestry, end.Label) })
+	steps.Go(func() (err error) {
+		summary, err = r.writer.Finish(facts, root)
+		return err
+	})
+	err = steps.Wait()
+	return summary, err
 }
 
 func (r *run) warn(format string, args ...any) {

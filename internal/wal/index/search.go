@@ -4,6 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/storage"
@@ -17,9 +20,9 @@ type Surroundings struct {
 	Later *Entry
 }
 
-// maxLater is how many of the following objects are compared for the nearest.
-// Object stores list in order, so the first few hold it.
-const maxLater = 64
+// maxLater is how many objects are read from shortly before the wanted one on. Object
+// stores list in order, so these hold all its forms and the nearest that follows.
+const maxLater = 256
 
 // Search finds every form of a file, which Lookup does not in a folder.
 //
@@ -27,13 +30,10 @@ const maxLater = 64
 // is one name for each 4 GiB of WAL, and a few hundred more.
 func (x Index) Search(ctx context.Context, name walfile.Name) (found Surroundings, err error) {
 	s := search{wanted: name, upper: name.Text[:8], lower: strings.ToLower(name.Text[:8])}
-	if x.Store.Capabilities().Folders {
-		err = x.each(ctx, "", s.before(), func(o storage.Object) bool { s.consider(o); return true })
-	} else if s.found.Holdings, err = x.Lookup(ctx, name); err == nil && len(s.found.Entries) == 0 {
-		err = x.searchAfter(ctx, &s)
-	}
-	// The top comes first because an upgrade moves files from there into the subfolders.
-	if name.Kind != walfile.History {
+	if !x.Store.Capabilities().Folders {
+		err = x.searchByPrefix(ctx, &s)
+	} else if err = x.each(ctx, "", s.before(), func(o storage.Object) bool { s.consider(o); return true }); name.Kind != walfile.History {
+		// The top comes first because an upgrade moves files from there into the subfolders.
 		s.folders = append(s.folders, folderOf(name))
 	}
 	slices.Sort(s.folders)
@@ -47,14 +47,31 @@ func (x Index) Search(ctx context.Context, name walfile.Name) (found Surrounding
 	return s.found, err
 }
 
-func (x Index) searchAfter(ctx context.Context, s *search) error {
-	seen := 0
-	return x.each(ctx, s.upper, s.before(), func(o storage.Object) bool {
-		if s.consider(o); s.found.Later != nil {
-			seen++
-		}
-		return seen < maxLater
-	})
+// searchByPrefix makes its requests side by side. It leaves the later subfolders to the caller.
+func (x Index) searchByPrefix(ctx context.Context, s *search) error {
+	var requests errgroup.Group
+	var mu sync.Mutex
+	list := func(prefix, after string) {
+		requests.Go(func() error {
+			seen := 0
+			return x.each(ctx, prefix, after, func(o storage.Object) bool {
+				mu.Lock()
+				defer mu.Unlock()
+				if s.consider(o); !o.Folder {
+					seen++
+				}
+				return seen < maxLater
+			})
+		})
+	}
+	list(s.upper, s.before())
+	if lower := strings.ToLower(s.wanted.Text); lower != s.wanted.Text {
+		list(lower, "")
+	}
+	if s.wanted.Kind != walfile.History {
+		list(folderOf(s.wanted)+"/", folderOf(s.wanted)+"/"+s.before())
+	}
+	return requests.Wait()
 }
 
 type search struct {
