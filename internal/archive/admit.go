@@ -30,11 +30,13 @@ func (a *Archive) Admit(ctx context.Context, survey Survey) (Markers, error) {
 	if err == nil && m.Layout == 0 {
 		m, err = a.initialise(ctx, m, survey)
 	}
-	if err == nil && m.Sealed && !a.Keys.Encrypts() {
+	if err == nil && m.Sealed && !a.writesSealed() {
 		err = a.needsRecipient()
 	}
 	return m, err
 }
+
+func (a *Archive) writesSealed() bool { return a.Keys.Encrypts() || a.takesSealed }
 
 func (a *Archive) needsRecipient() error {
 	return fmt.Errorf("%w: the archive %s %w", ErrRefused, a.Store.Path(""), ErrNoRecipient)
@@ -67,7 +69,7 @@ func (a *Archive) initialise(ctx context.Context, m Markers, survey Survey) (Mar
 	if err != nil {
 		return m, err
 	}
-	if found.Sealed && !a.Keys.Encrypts() {
+	if found.Sealed && !a.writesSealed() {
 		return m, a.needsRecipient()
 	}
 	if err := a.WriteMarker(ctx, LayoutMarker, cmp.Or(found.Layout, NewestLayout).content()); err != nil {
@@ -92,7 +94,7 @@ func (a *Archive) Bind(ctx context.Context, systemID uint64, survey Survey) (Mar
 	case m.Owner != systemID:
 		return m, fmt.Errorf("%w: the cluster has system identifier %d, but the archive %s belongs to %d; give each cluster an archive of its own (a major upgrade makes a new cluster)",
 			ErrRefused, systemID, a.Store.Path(""), m.Owner)
-	case m.Sealed || !a.Keys.Encrypts():
+	case m.Sealed || !a.writesSealed():
 		return m, nil
 	}
 	// This comes last, so that a stray push from another cluster cannot make the archive refuse its own.

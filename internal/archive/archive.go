@@ -44,6 +44,7 @@ type Archive struct {
 
 	coders      chan *stream.Coder // idle
 	reuseCoders bool               // keeps buffers between files; worthwhile only for several files
+	takesSealed bool               // is given files that are encrypted already
 
 	// encode is a field so that tests can put a faulty codec in its place.
 	encode encoder

@@ -27,6 +27,10 @@ type Options struct {
 	Cache cache.Place
 	// Control returns the cluster's pg_control. It is called only if the index key is to be had in no other way.
 	Control func(context.Context) ([]byte, error)
+
+	// RekeyFrom sets these: the backup that is copied, and the index key unless the last backup has one.
+	copyOf   manifest.ID
+	indexKey *bundle.Key
 }
 
 // Writer stores one backup. One goroutine adds the files, and others code them.
@@ -85,6 +89,9 @@ func (a *Archive) Begin(ctx context.Context, options Options) (*Writer, error) {
 		lastRun = max(lastRun, b.Run)
 	}
 	w.ID = manifest.NewID(time.Now(), lastRun)
+	if options.copyOf != 0 {
+		w.ID = w.previous.freeRunAfter(options.copyOf)
+	}
 	if err := w.makeKeys(ctx); err != nil {
 		return nil, err
 	}
@@ -111,7 +118,7 @@ func (w *Writer) makeKeys(ctx context.Context) error {
 	if w.recipients == "" {
 		return nil
 	}
-	w.keys = runKeys{bundle.NewKey(), cmp.Or(w.cachedIndexKey(), bundle.NewKey())}
+	w.keys = runKeys{bundle.NewKey(), cmp.Or(w.options.indexKey, w.cachedIndexKey(), bundle.NewKey())}
 	if b := w.previous.backup; b != nil {
 		w.keys.index = b.indexKey
 	}

@@ -20,6 +20,7 @@ func allAdvice() []advice {
 		toolAdvice(),
 		receiveAdvice(),
 		archiveAdvice(),
+		copyAdvice(),
 		backupAdvice(),
 		restoreAdvice(),
 	)

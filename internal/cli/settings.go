@@ -193,6 +193,9 @@ func takesSetting(cmd *cobra.Command, s config.Setting) bool {
 	overriding := []string{s.Key}
 	switch {
 	case s.Key == "recipient", s.Key == "recipients-file": // or a new key would be added to the old one
+		if s.Command == "" && cmd.Name() == "copy" { // these are the source's keys, and its flags name the destination's
+			return false
+		}
 		overriding = []string{"recipient", "recipients-file", "decrypt"}
 	case isConnectionKey(s.Key):
 		if s.Command == "" && cmd.Flags().Lookup("dbname") == nil {

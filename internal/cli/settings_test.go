@@ -239,3 +239,10 @@ func TestFetchArgumentsRepeatWhatTheFileDoesNotSay(t *testing.T) {
 func TestTheExampleFileIsValid(t *testing.T) {
 	wantFlags(t, "wal receive --cluster main --config ../../packaging/pgcinch.example.yaml", "archive=/mnt/backup/main", "slot=pgcinch")
 }
+
+func TestTheKeysOfTheSourceDoNotMakeACopyEncryptAnew(t *testing.T) {
+	withConfig(t, "archive: /a\nrecipient: old\n")
+	wantFlags(t, "copy", "recipient=[]")
+	withConfig(t, "archive: /a\nrecipient: old\ncopy:\n  recipient: new\n")
+	wantFlags(t, "copy", "recipient=[new]")
+}
