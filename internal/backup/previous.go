@@ -3,9 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
-	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +25,8 @@ type previous struct {
 	bundles bundle.Sizes
 	// keyed are the runs whose keys are in the store. It is nil if nothing is encrypted.
 	keyed map[manifest.ID]bool
+	// lastExpired is the highest ID that has been removed, which must not be given again.
+	lastExpired manifest.ID
 }
 
 type chunkPlace struct {
@@ -55,17 +55,17 @@ func (w *Writer) survey(ctx context.Context) (ids []manifest.ID, _ error) {
 		p.bundles, err = bundle.List(ctx, store)
 		return err
 	})
+	listings.Go(func() error {
+		expired, err := w.archive.idsIn(ctx, summaryFolder, expiredSuffix)
+		for id := range expired {
+			p.lastExpired = max(p.lastExpired, id)
+		}
+		return err
+	})
 	if w.recipients != "" {
-		p.keyed = map[manifest.ID]bool{}
-		listings.Go(func() error {
-			for object, err := range store.List(ctx, keyFolder, "") {
-				if err != nil {
-					return err
-				}
-				run, _ := manifest.ParseID(strings.TrimSuffix(path.Base(object.Name), ".age"))
-				p.keyed[run] = true
-			}
-			return nil
+		listings.Go(func() (err error) {
+			p.keyed, err = w.archive.idsIn(ctx, keyFolder, ".age")
+			return err
 		})
 	}
 	err := listings.Wait()

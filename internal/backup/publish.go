@@ -26,7 +26,7 @@ func (w *Writer) finishFile(f *fileInWork) error {
 	encoded := manifest.EncodeMap(f.chunks)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if old := w.previous.files[f.Path]; old != nil && old.HasMap() && old.Map.Hash == manifest.HashOf(encoded) {
+	if old := w.previous.files[f.Path]; old != nil && old.HasMap() && old.Map.Hash == manifest.HashOf(encoded) && !w.renewal.renews(old.Map) {
 		// Unless it was lost, and the same chunks have come from an unfinished run.
 		if chunks, _ := f.old(); chunks != nil {
 			f.entry.Map, w.used[old.Map.Bundle] = old.Map, true
@@ -77,6 +77,9 @@ func (w *Writer) Finish(facts manifest.Facts, root *manifest.Root) (*manifest.Su
 	if err := w.Wait(); err != nil {
 		return nil, err
 	}
+	if err := w.storeWaiting(); err != nil {
+		return nil, err
+	}
 	s := &manifest.Summary{Version: manifest.Version, Facts: facts, Recipients: w.recipients}
 	if s.ID = w.ID; w.previous.backup != nil {
 		s.BasedOn = w.previous.backup.Summary.ID
@@ -124,7 +127,7 @@ func (w *Writer) storeTable() (manifest.Part, error) {
 	}
 	shareOrStore := func(encoded []byte) (manifest.Part, error) {
 		part, ok := old[manifest.HashOf(encoded)]
-		if !ok {
+		if !ok || w.renewal.renews(part) {
 			return w.storePart(encoded)
 		}
 		w.used[part.Bundle] = true
@@ -159,7 +162,7 @@ func (a *Archive) Publish(ctx context.Context, summary *manifest.Summary, pinned
 		return fmt.Errorf("%w; run the backup again", err)
 	}
 	if pinned {
-		if err := a.core.WriteMarker(ctx, summaryFolder+summary.ID.String()+pinSuffix, ""); err != nil {
+		if err := a.core.WriteMarker(ctx, markOf(summary.ID, pinSuffix), ""); err != nil {
 			return err
 		}
 	}

@@ -44,6 +44,7 @@ type Writer struct {
 	keyring    *keyring
 	canDecrypt bool // earlier backups
 	previous   previous
+	renewal    renewal
 
 	bundles     *bundle.Writer
 	pool        workerPool
@@ -84,7 +85,10 @@ func (a *Archive) Begin(ctx context.Context, options Options) (*Writer, error) {
 			return nil, err
 		}
 	}
-	lastRun := last
+	if err := w.findSparse(ctx); err != nil {
+		return nil, err
+	}
+	lastRun := max(last, w.previous.lastExpired)
 	for b := range w.previous.bundles {
 		lastRun = max(lastRun, b.Run)
 	}

@@ -46,6 +46,18 @@ func (w *Writer) storeChunk(f *fileInWork, i int, content []byte) (manifest.Chun
 	if !w.previous.holds(old.PageHashes) {
 		old.PageHashes = manifest.Ref{}
 	}
+	changed, earned := old.Hash != hash, uint32(0)
+	if w.renewal.isSparse(old) {
+		w.mu.Lock()
+		_, isStored := w.short[hash]
+		afresh := changed || isStored && len(f.chunks) == 1 || w.renewal.spend(old.Links[0].Length)
+		waits := !afresh && w.renewal.postpone(f, i, content)
+		if w.mu.Unlock(); waits {
+			return old, nil
+		} else if afresh {
+			old = manifest.Chunk{}
+		}
+	}
 	chunk, isShort := old, len(f.chunks) == 1
 	if chunk.Hash != hash && isShort {
 		w.mu.Lock()
@@ -57,10 +69,14 @@ func (w *Writer) storeChunk(f *fileInWork, i int, content []byte) (manifest.Chun
 		if chunk, err = change.store(manifest.Progress{Path: f.Path, Index: uint32(i), Chunk: manifest.Chunk{Hash: hash}}); err != nil {
 			return chunk, err
 		}
+		if changed {
+			earned = chunk.Links[len(chunk.Links)-1].Length
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if isShort && len(w.short) < maxShort {
+	w.renewal.credit += int64(earned)
+	if isShort && len(w.short) < maxShort && !w.renewal.isSparse(chunk) {
 		w.short[hash] = chunk
 	}
 	for _, link := range chunk.Links {

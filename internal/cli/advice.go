@@ -19,6 +19,7 @@ func allAdvice() []advice {
 		storageAdvice(),
 		toolAdvice(),
 		receiveAdvice(),
+		expireAdvice(), // before the advice for any other gap
 		archiveAdvice(),
 		copyAdvice(),
 		backupAdvice(),

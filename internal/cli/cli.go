@@ -46,6 +46,7 @@ func newRoot(disk *durable.Disk) *cobra.Command {
 	root := newGroup("pgcinch", "Shrink PostgreSQL's backups, WAL, connections and bulk loads",
 		ordinary(perSegment(newCompress(disk))), ordinary(perSegment(newDecompress(disk))),
 		ordinary(newInspect()), ordinary(perSegment(newDemo(disk))),
+		ordinary(newExpire(disk)), ordinary(newPin(disk)), ordinary(newUnpin(disk)), ordinary(newDelete(disk)),
 		ordinary(newBackup(disk)), ordinary(newRestore(disk)), ordinary(newCopy(disk)), newWAL(disk), ordinary(newUpgrade(disk)), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))
 	root.Long = root.Short + `.
 

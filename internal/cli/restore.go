@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
 	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/cli/times"
@@ -73,6 +74,13 @@ the archive. --takeover keeps archiving on, for the copy that replaces the prima
 		}
 		flags.limitCores()
 		progress.log, r.Progress = flags.core.Log, progress.update
+		if !*dryRun {
+			release, err := backup.New(a.Core()).Hold(ctx, "restore")
+			if err != nil {
+				return err
+			}
+			defer release()
+		}
 		plan, err := restore.Prepare(ctx, a, r.Config)
 		if err == nil && !*dryRun {
 			err = plan.Run(ctx)
@@ -198,7 +206,11 @@ func (r *restoreFlags) readTablespaces() error {
 
 func printPlan(w io.Writer, p *restore.Plan, pauses, dryRun bool) {
 	fmt.Fprintf(w, "Backup\t%s, which ended at %s: %s of PostgreSQL %d\n", p.Backup.ID, restore.FormatTime(p.Backup.Ended), byteSize(p.Backup.Bytes), p.Backup.Major)
-	fmt.Fprintf(w, "Target\t%s, on timeline %d\n", p.Target, p.Timeline)
+	target := p.Target.String()
+	if p.BackupOnly {
+		target = "the end of the backup"
+	}
+	fmt.Fprintf(w, "Target\t%s, on timeline %d\n", target, p.Timeline)
 	if p.Checked {
 		fmt.Fprintf(w, "WAL\t%s, unbroken from %s to %s\n", byteSize(int64(p.Stop-p.Backup.Start)), p.Backup.Start, p.Stop)
 	} else {

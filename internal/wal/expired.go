@@ -3,12 +3,18 @@ package wal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
 // expiredFolder has an empty object for each stretch of WAL that was removed on purpose.
 const expiredFolder = "pgcinch.expired/"
+
+// ErrExpired is a kind of ErrGap.
+var ErrExpired = errors.New("that WAL has been expired")
 
 // Stretch is the places from First up to End, which is not in it, on every timeline. A place is a walfile.Name's.
 type Stretch struct{ First, End uint64 }
@@ -44,6 +50,15 @@ func (a *Archive) Expired(ctx context.Context) (Stretches, error) {
 	return merged(recorded), err
 }
 
+// explain finds out whether a gap was made on purpose. Such a one will not fill.
+func (a *Archive) explain(ctx context.Context, gap *gapError) error {
+	expired, err := a.Expired(ctx)
+	if gap.expired = gap.missing.Kind == walfile.Segment && expired.Has(gap.missing.Place); gap.expired {
+		gap.age = ageless
+	}
+	return err
+}
+
 func (a *Archive) listExpired(ctx context.Context) (recorded []Stretch, _ error) {
 	for object, err := range a.core.Store.List(ctx, expiredFolder, "") {
 		if err != nil {
@@ -64,6 +79,10 @@ func (a *Archive) recordExpired(ctx context.Context, stretches ...Stretch) error
 	if err != nil {
 		return err
 	}
+	return a.extendExpired(ctx, recorded, stretches)
+}
+
+func (a *Archive) extendExpired(ctx context.Context, recorded, stretches []Stretch) error {
 	all := merged(slices.Concat(recorded, stretches))
 	for _, s := range all {
 		if !slices.Contains(recorded, s) {

@@ -36,12 +36,19 @@ type gapError struct {
 	// age is how long the evidence has been there, if a parallel push may have left it.
 	age     time.Duration
 	mayFill bool
+	expired bool
 }
 
 const ageless = time.Duration(math.MaxInt64)
 
 func (g *gapError) Unwrap() error { return ErrGap }
+
+func (g *gapError) Is(target error) bool { return g.expired && target == ErrExpired }
+
 func (g *gapError) Error() string {
+	if g.expired {
+		return fmt.Sprintf("%s is missing from the archive, because %v: %v", g.missing.Text, ErrExpired, ErrGap)
+	}
 	return fmt.Sprintf("%s is missing from the archive, although %s: %v", g.missing.Text, g.evidence, ErrGap)
 }
 
@@ -54,6 +61,9 @@ func (f *fetcher) checkForGap(ctx context.Context, later *index.Entry, spooled *
 	// It may have come while we looked at what follows it.
 	if has, err := f.Has(ctx, f.wanted); has || err != nil {
 		return cmp.Or(err, errMoved)
+	}
+	if err := f.explain(ctx, gap); err != nil {
+		return err
 	}
 	waits := f.serverWaits(ctx)
 	switch {

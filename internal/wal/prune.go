@@ -3,9 +3,11 @@ package wal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive/retention"
@@ -112,32 +114,61 @@ const removalBatch = 1000
 
 // removeBefore removes the files whose places lie before cut.
 func (a *Archive) removeBefore(ctx context.Context, cut uint64, keep Retention) (files int64, _ error) {
-	type doomed struct {
-		place  uint64
-		object string
+	end := uint64(0) // a cut beyond the last segment must not cover WAL that is yet to come
+	all, err := a.findDoomed(ctx, func(name walfile.Name) bool {
+		if name.HoldsWAL() {
+			end = max(end, min(name.Place+1, cut))
+		}
+		return name.Place < cut && (name.HoldsWAL() || name.Kind == walfile.Backup && keep.CleanBackupHistory)
+	})
+	if err == nil && len(all) > 0 && !keep.DryRun {
+		if err = a.recordExpired(ctx, Stretch{0, end}); errors.Is(err, syscall.ENOSPC) { // which a prune is to mend
+			a.core.Log.Warn("the removal of this WAL is not recorded", "cause", err)
+			err = nil
+		}
 	}
-	var all []doomed
-	var notes []string
+	if err != nil {
+		return 0, err
+	}
+	return a.remove(ctx, all, keep)
+}
+
+// doomed is a file that is to be removed.
+type doomed struct {
+	place   uint64
+	object  string
+	retired string // the note about a .backup file, which goes with it
+}
+
+// findDoomed returns the files that selects takes, oldest first.
+func (a *Archive) findDoomed(ctx context.Context, selects func(walfile.Name) bool) (all []doomed, _ error) {
 	for e, err := range a.index.Entries(ctx) {
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		isLabel := e.Name.Kind == walfile.Backup && keep.CleanBackupHistory
-		if e.Name.Place < cut && (e.Name.HoldsWAL() || isLabel) {
-			if all = append(all, doomed{e.Name.Place, e.Object}); isLabel {
-				notes = append(notes, retiredFolder+e.Name.Text)
+		if selects(e.Name) {
+			if all = append(all, doomed{place: e.Name.Place, object: e.Object}); e.Name.Kind == walfile.Backup {
+				all[len(all)-1].retired = retiredFolder + e.Name.Text
 			}
 		}
 	}
 	slices.SortFunc(all, func(a, b doomed) int {
 		return cmp.Or(cmp.Compare(a.place, b.place), strings.Compare(a.object, b.object))
 	})
+	return all, nil
+}
+
+func (a *Archive) remove(ctx context.Context, all []doomed, keep Retention) (files int64, _ error) {
+	var notes []string
 	a.config.Progress(0, int64(len(all)))
 	for batch := range slices.Chunk(all, removalBatch) {
 		objects := make([]string, len(batch))
 		for i, file := range batch {
 			if objects[i] = file.object; keep.Each != nil {
 				keep.Each(file.object)
+			}
+			if file.retired != "" {
+				notes = append(notes, file.retired)
 			}
 		}
 		if !keep.DryRun {

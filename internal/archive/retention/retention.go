@@ -19,7 +19,11 @@ type Backup struct {
 	Ended      time.Time
 	// Pinned keeps it whatever its age.
 	Pinned bool
+	// Unusable means that a part of it is missing, so that it can stand in for no other.
+	Unusable bool
 }
+
+func (b Backup) endedBefore(t time.Time) bool { return !b.Ended.IsZero() && b.Ended.Before(t) }
 
 // Unknown is the End of a backup that can be trusted only on its own timeline.
 const Unknown walfile.LSN = math.MaxUint64
@@ -54,20 +58,25 @@ func (h History) MayReach(b Backup, timeline uint32) bool {
 // Those are the backups that ended later, the pinned ones, and for each timeline the last
 // that had ended by then on its path. Where that one is in doubt, all that might be it are kept.
 func (h History) Choose(backups []Backup, timelines []uint32, since time.Time) []Backup {
-	isOld := func(b Backup) bool { return !b.Ended.IsZero() && b.Ended.Before(since) }
-	bases := map[uint32]walfile.LSN{} // where each timeline's last sure backup starts
+	bases := map[uint32]walfile.LSN{}
 	for _, timeline := range timelines {
-		for _, b := range backups {
-			if isOld(b) && h.Reaches(b, timeline) {
-				bases[timeline] = max(bases[timeline], b.Start)
-			}
-		}
+		bases[timeline] = h.base(backups, timeline, since)
 	}
 	return slices.DeleteFunc(slices.Clone(backups), func(b Backup) bool {
-		return isOld(b) && !b.Pinned && !slices.ContainsFunc(timelines, func(timeline uint32) bool {
+		return b.endedBefore(since) && !b.Pinned && !slices.ContainsFunc(timelines, func(timeline uint32) bool {
 			return h.MayReach(b, timeline) && b.Start >= bases[timeline]
 		})
 	})
+}
+
+// base returns the start of the last backup that surely leads to a timeline and had ended by since, or 0.
+func (h History) base(backups []Backup, timeline uint32, since time.Time) (start walfile.LSN) {
+	for _, b := range backups {
+		if b.endedBefore(since) && !b.Unusable && h.Reaches(b, timeline) {
+			start = max(start, b.Start)
+		}
+	}
+	return start
 }
 
 // Cut returns the position before which no recovery of the backups reads WAL, on any timeline.

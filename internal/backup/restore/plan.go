@@ -97,6 +97,8 @@ type Plan struct {
 	Timeline uint32         `json:"timeline"`
 	Target   Target         `json:"target"`
 	Mode     Mode           `json:"mode"`
+	// BackupOnly means that the recovery stops at the backup's end, because the WAL after that has been expired.
+	BackupOnly bool `json:"backup_only"`
 	// Checked tells that the WAL has been read, up to Stop. LastCommit is the last before that, if there is one after the backup's start.
 	Checked     bool              `json:"wal_checked"`
 	Stop        walfile.LSN       `json:"stop_lsn,omitzero"`

@@ -118,6 +118,8 @@ func (p *Plan) setRecovery(b *settingBlock) {
 		b.set("recovery_target_timeline", "latest")
 	}
 	switch t := p.Target; {
+	case p.BackupOnly:
+		b.set("recovery_target", "immediate")
 	case !t.isSet():
 		return
 	case !t.Time.IsZero():

@@ -60,6 +60,14 @@ func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
 		return fmt.Errorf("the backup %s %w: its WAL ends at %s, before the backup does", p.Backup.ID, errBackupUnusable, r.end)
 	case !consistent:
 		return cmp.Or(err, fmt.Errorf("the WAL ends at %s, although the backup %s goes on to %s: %w", max(r.end, p.Backup.Start), p.Backup.ID, p.Backup.End, wal.ErrGap))
+	case errors.Is(err, wal.ErrExpired) && p.config.Backup != 0 && !p.Target.isSet() && p.Mode != Standby:
+		p.warn("recovering only to the end of the backup, at %s, because the WAL after it has been expired", FormatTime(p.Backup.Ended))
+		if r, err = p.read(ctx, p.Backup.End); err != nil && !errors.Is(err, wal.ErrExpired) {
+			return err
+		}
+		p.BackupOnly = true
+	case errors.Is(err, wal.ErrExpired) && (!p.config.StopAtGap || p.Target.isSet()):
+		return fmt.Errorf("%s cannot be reached from the backup %s, which ended at %s: %w", p.Target, p.Backup.ID, FormatTime(p.Backup.Ended), err)
 	case broken && (p.Target.isSet() || !p.config.StopAtGap && p.Mode != Standby):
 		return err
 	case broken:

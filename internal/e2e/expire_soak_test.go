@@ -1,0 +1,109 @@
+//go:build soak
+
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/s3test"
+)
+
+func TestSoakOldBackupsStartOnEachMajor(t *testing.T) { forEachMajor(t, checkIslands) }
+
+// A sample of what the simulation of package backup does, on real servers.
+func TestSoakHistoriesWithExpire(t *testing.T) {
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			random, live := rand.New(rand.NewPCG(seed, 0)), startSmall(t, 0)
+			pinned, pinnedLedger := live.take("--pin"), live.ledger()
+			type moment struct {
+				when, ledger string
+				at           time.Time
+			}
+			var moments []moment
+			note := func() {
+				live.write(5)
+				moments = append(moments, moment{live.now(), live.ledger(), time.Now()})
+				live.advance()
+			}
+			note()
+			live.take("")
+			note()
+			moments = moments[1:]
+			steps := []string{"backup", "backup", "promote", "recover", "expire", "expire"}
+			random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+			t.Log(steps)
+			for _, step := range append(steps, "expire") {
+				switch i := random.IntN(len(moments)); step {
+				case "backup":
+					live.take("")
+				case "promote", "recover":
+					live.Stop()
+					live = live.restore(map[string]string{"promote": "--takeover", "recover": "--takeover --to-time '" + moments[i].when + "'"}[step])
+					live.recoverAndPromote()
+				case "expire":
+					moments = moments[i:]
+					t.Log(live.shell().ok("pgcinch expire --window " + (time.Since(moments[0].at) + time.Second).String()))
+				}
+				note()
+			}
+			for _, m := range []moment{moments[0], moments[len(moments)/2], moments[len(moments)-1]} {
+				live.restore("--to-time '" + m.when + "'").recovers(m.ledger)
+			}
+			if old := live.restore("--backup " + pinned.ID); strings.Contains(string(pgtest.ReadFile(t, old.DataDir+"/postgresql.auto.conf")), "immediate") {
+				old.recovers(pinnedLedger)
+			} else {
+				old.recovers(live.ledger())
+			}
+		})
+	}
+}
+
+func TestSoakExpireUnderObjectLockWithNoPrivateKey(t *testing.T) {
+	pgtest.Need(t, "age-keygen")
+	server, bucket := s3test.Launch(t), new("locked")
+	client := s3.New(s3.Options{
+		BaseEndpoint: &server.URL, UsePathStyle: true, Region: "us-east-1",
+		Credentials: credentials.NewStaticCredentialsProvider(s3test.AccessKey, s3test.SecretKey, ""),
+	})
+	_, err := client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: bucket, ObjectLockEnabledForBucket: new(true)})
+	pgtest.Must(t, err)
+	_, err = client.PutObjectLockConfiguration(t.Context(), &s3.PutObjectLockConfigurationInput{Bucket: bucket, ObjectLockConfiguration: &types.ObjectLockConfiguration{
+		ObjectLockEnabled: types.ObjectLockEnabledEnabled,
+		Rule:              &types.ObjectLockRule{DefaultRetention: &types.DefaultRetention{Mode: types.ObjectLockRetentionModeCompliance, Days: new(int32(1))}},
+	}})
+	pgtest.Must(t, err)
+
+	c := cluster{pgtest.Init(t, pgtest.Options{SegmentMiB: 1}), t, "s3://locked/main"}
+	w := withStore(t, c.archive, append(s3test.Env(server.URL), fence(t)...))
+	public := " -r " + strings.TrimSpace(w.ok("age-keygen -o key; age-keygen -y key"))
+	c.Configure("archive_mode = on", setting("archive_command", ". "+w.path(".variables")+"; exec "+pushCommand(c.archive)+public))
+	c.startSmall()
+	for _, flags := range []string{"", " --full"} {
+		c.write(100)
+		w.want(success, c.backupCommand(public+flags))
+	}
+	c.advance()
+	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "Removed 1 backup")
+	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "Removed 0 backups, 0 B of their data, and 0 WAL files")
+	restored := c.blank()
+	w.ok(restored.restoreCommand("-i " + w.path("key")))
+	restored.recovers(c.ledger())
+
+	versions, err := client.ListObjectVersions(t.Context(), &s3.ListObjectVersionsInput{Bucket: bucket, Prefix: new("main/backups/keys/")})
+	if pgtest.Must(t, err); len(versions.Versions) != 2 || len(versions.DeleteMarkers) != 1 {
+		t.Fatalf("the keys have %d versions and %d delete markers", len(versions.Versions), len(versions.DeleteMarkers))
+	}
+	if _, err := client.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: bucket, Key: versions.Versions[0].Key, VersionId: versions.Versions[0].VersionId}); err == nil {
+		t.Error("the bucket does not lock its objects")
+	}
+}
