@@ -24,6 +24,7 @@ func allAdvice() []advice {
 		copyAdvice(),
 		backupAdvice(),
 		restoreAdvice(),
+		drillAdvice(),
 	)
 }
 

@@ -103,22 +103,28 @@ type restoreFlags struct {
 	standby, takeover bool
 }
 
-func newRestoreFlags(set *pflag.FlagSet) *restoreFlags {
+// newTargetFlags adds the flags that say what to recover.
+func newTargetFlags(set *pflag.FlagSet) *restoreFlags {
 	r := &restoreFlags{}
-	set.StringVarP(&r.Dir, "pgdata", "D", "", "restore to `DIR`")
 	set.StringVar(&r.backup, "backup", "", "restore the backup `ID`, and not the last before the target")
 	set.StringVar(&r.time, "to-time", "", "recover what was committed by `WHEN`; one with no zone is this machine's time")
 	set.Var((*lsnValue)(&r.Target.LSN), "to-lsn", "recover up to the record at this position")
 	set.StringVar(&r.Target.Name, "to-name", "", "recover to the last restore point called `NAME`")
 	set.StringVar(&r.xid, "before-xid", "", "recover to just before the commit of transaction `XID`")
 	set.Var(countValue{&r.timeline, 1, math.MaxInt32}, "timeline", "follow timeline `N`, and not the one that the target is on")
+	set.StringVar(&r.Spool, "spool", "", "take the open segment from the receiver's spool in `DIR`, or none; unless set, from where the receiver keeps it")
+	return r
+}
+
+func newRestoreFlags(set *pflag.FlagSet) *restoreFlags {
+	r := newTargetFlags(set)
+	set.StringVarP(&r.Dir, "pgdata", "D", "", "restore to `DIR`")
 	set.BoolVar(&r.standby, "standby", false, "make a standby")
 	set.StringVar(&r.PrimaryConnInfo, "primary-conninfo", "", "let the standby stream from the server at `CONNINFO`")
 	set.BoolVar(&r.takeover, "takeover", false, "keep archiving on, for a copy that replaces the primary")
 	set.BoolVar(&r.Pause, "pause", false, "wait at the target, open for reading, instead of promoting")
 	set.BoolVar(&r.Delta, "delta", false, "overwrite the stopped cluster in DIR, writing only what differs")
 	set.StringArrayVar(&r.tablespaces, "tablespace", nil, "move a tablespace, given as `OLD=NEW` with its folder or its OID; may be repeated")
-	set.StringVar(&r.Spool, "spool", "", "take the open segment from the receiver's spool in `DIR`, or none; unless set, from where the receiver keeps it")
 	set.BoolVar(&r.StopAtGap, "stop-at-gap", false, "let the recovery end at a missing file, and lose the commits after it")
 	set.BoolVar(&r.SkipWALCheck, "skip-wal-check", false, "do not read the WAL first")
 	acceptPatroniFlags(set)
@@ -144,7 +150,7 @@ func (r *restoreFlags) finish(cmd *cobra.Command, log *slog.Logger) (err error) 
 		return !isGiven(cmd.Flags().Lookup(name)) && valueOf(cmd, name) == ""
 	})
 	switch {
-	case r.Dir == "":
+	case r.Dir == "" && cmd.Flags().Lookup("pgdata") != nil:
 		return errors.New("name the directory to restore to with -D")
 	case len(targets) > 1:
 		return fmt.Errorf("give one target, not both --%s and --%s", targets[0], targets[1])

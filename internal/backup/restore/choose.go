@@ -25,6 +25,8 @@ var (
 	ErrUnreachable = errors.New("cannot be reached")
 	// ErrAfterLastCommit is a kind of ErrUnreachable: a server stops only at a later commit, and fails if there is none.
 	ErrAfterLastCommit = errors.New("the archive has no later commit")
+	// ErrUnknownBackup means that the backup that was asked for is not there.
+	ErrUnknownBackup = errors.New("the archive has no backup")
 	// ErrTwoBranches means that two timelines may each be the real one.
 	ErrTwoBranches = errors.New("only you can tell which is the real one")
 	// ErrNeedsBackup means that only the WAL would tell which backup to take.
@@ -38,7 +40,7 @@ func (p *Plan) unreachable(format string, args ...any) error {
 func (p *Plan) choose(ctx context.Context, listed []backup.Listed) error {
 	if id := p.config.Backup; id != 0 {
 		if listed = slices.DeleteFunc(listed, func(b backup.Listed) bool { return b.ID != id }); len(listed) == 0 {
-			return fmt.Errorf("the archive has no backup %s", id)
+			return fmt.Errorf("%w %s", ErrUnknownBackup, id)
 		}
 	} else if p.config.SkipWALCheck && p.Target.mustBeFound() {
 		return ErrNeedsBackup

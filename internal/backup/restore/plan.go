@@ -75,6 +75,8 @@ type Config struct {
 	Delta bool
 	// Tablespaces has the new place of each that is to move, by its old one.
 	Tablespaces map[string]string
+	// Contained, if set, is a folder that gets every tablespace. The caller must deal with Needs.Tablespaces.
+	Contained string
 
 	// Spool and StopAtGap are as for a fetch.
 	Spool     string
@@ -118,6 +120,8 @@ type Plan struct {
 	ancestry walfile.Ancestry
 	onLatest bool // timeline
 	replay   replay
+	// inherited are the settings of the backup's configuration, once Run has read them.
+	inherited map[string]string
 	// reuses means that Dir holds files already, of this cluster or of an interrupted restore.
 	reuses bool
 	// keptWAL has the paths of the segments in Dir that are to stay, and of their marks.
@@ -159,6 +163,7 @@ func Prepare(ctx context.Context, archived *wal.Archive, config Config) (*Plan, 
 	if err := p.choose(ctx, listed); err != nil {
 		return nil, err
 	}
+	p.contain()
 	if p.Backup.BadPages > 0 {
 		p.warn("the backup has %d pages whose checksums were wrong when it was taken", p.Backup.BadPages)
 	}

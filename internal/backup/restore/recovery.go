@@ -42,6 +42,7 @@ func (p *Plan) madeFiles(c *configFiles) (map[string][]byte, error) {
 	if own := p.backupAncestry().SegmentAt(p.Backup.OwnWAL, p.Backup.SegmentSize).Text; p.Backup.OwnWAL != 0 && !p.keptWAL["pg_wal/"+own] {
 		made["pg_wal/archive_status/"+own+".done"] = nil
 	}
+	p.inherited = settings
 	block := settingBlock{inherited: settings}
 	p.setRecovery(&block)
 	p.setMode(&block)

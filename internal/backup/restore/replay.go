@@ -26,6 +26,7 @@ type replay struct {
 	stop walfile.LSN
 	// byLSN means that the server would stop at an earlier restore point of the same name.
 	byLSN bool
+	needs Needs
 }
 
 // errNotAfterBackup means that an earlier backup is needed.
@@ -142,6 +143,7 @@ func (r *replay) add(record *xlog.Record, end xlog.TransactionEnd) {
 	if r.end = walfile.LSN(record.End); end.Committed {
 		r.lastCommit = end.Time
 	}
+	r.needs.Add(record)
 	if limits, ok := record.ParameterChange(); ok {
 		r.limits = higher(r.limits, limits)
 	}

@@ -1,0 +1,103 @@
+// Package scratch recovers a backup in a throwaway server, which touches nothing outside its folder.
+//
+//   - It has a configuration of our own, and no background worker.
+//   - It replays only WAL that has been read first, and makes new tablespaces inside its data directory.
+//   - It ends, and its folder goes, even if this process is killed.
+package scratch
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/pgcinch/pgcinch/internal/backup/restore"
+	"github.com/pgcinch/pgcinch/internal/wal"
+)
+
+// Config says what to recover, and where.
+type Config struct {
+	// Restore gives the target, the backup, the timeline, Spool, Fetch, Environment and Progress.
+	Restore restore.Config
+	// Parent is the folder in which the server gets one of its own.
+	Parent string
+	// Bin is the folder of PostgreSQL's programs. Unless it is set, the usual places are searched.
+	Bin string
+	// Settings are added to the configuration. They cannot undo what confines the server.
+	Settings map[string]string
+}
+
+// Server is a throwaway server. Its user calls Prepare, Restore, Recover and Open in that order, and Close in any case.
+type Server struct {
+	Plan *restore.Plan
+	// Bin is the folder of its programs.
+	Bin string
+	// Databases are all but template0. Open lists them.
+	Databases []string
+
+	config     Config
+	archive    *wal.Archive
+	log        *slog.Logger
+	folder     *folder
+	postmaster *process
+	superuser  string
+}
+
+// Prepare plans the recovery, and makes sure that there are programs and room for it.
+// Even if it fails it returns a Server, whose Plan is set if it got that far.
+func Prepare(ctx context.Context, archived *wal.Archive, config Config) (s *Server, err error) {
+	s = &Server{config: config, archive: archived, log: archived.Core().Log}
+	if s.folder, err = newFolder(config.Parent); err != nil {
+		return s, err
+	}
+	r := config.Restore
+	plan, err := restore.Prepare(ctx, archived, restore.Config{
+		Dir: s.folder.path(dataFolder), Contained: s.folder.path("tablespaces"), Mode: restore.Trial,
+		Target: r.Target, Backup: r.Backup, Timeline: r.Timeline, Spool: r.Spool, Fetch: r.Fetch, Progress: r.Progress,
+	})
+	if err != nil {
+		return s, err
+	}
+	if s.Plan = plan; !plan.Checked {
+		return s, errors.New("the WAL cannot be read, so nothing proves that its replay stays in the scratch folder; try it with a restore on another machine")
+	}
+	if err := s.checkRoom(); err != nil {
+		return s, err
+	}
+	s.Bin, err = findPrograms(ctx, config.Bin, plan.Backup.Major)
+	return s, err
+}
+
+// Restore writes the files.
+func (s *Server) Restore(ctx context.Context) error {
+	if err := s.Plan.Run(ctx); err != nil {
+		return err
+	}
+	needs, err := s.Plan.Needs()
+	if err != nil {
+		return err
+	}
+	if err := s.readOwnWAL(ctx, &needs); err != nil {
+		return err
+	}
+	if err := s.confineTablespaces(ctx, needs); err != nil {
+		return err
+	}
+	return s.configure(needs)
+}
+
+// Recover replays the WAL, and returns once the server has promoted. Nobody can log in yet.
+func (s *Server) Recover(ctx context.Context) error { return s.start(ctx, "the recovery failed") }
+
+// Close ends the server, and removes its folder.
+func (s *Server) Close() error {
+	if s.postmaster != nil {
+		s.postmaster.abort()
+	}
+	if s.folder == nil {
+		return nil
+	}
+	return s.folder.remove()
+}
+
+const pollInterval = 20 * time.Millisecond

@@ -1,0 +1,98 @@
+package scratch
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// This file lets us in, and disarms what the catalogs would run in a session.
+
+// admission runs in single-user mode, which needs no role's name, and heeds no event trigger or ALTER DATABASE SET.
+// Each line is a statement. Queries may rely on search_path, which alone is kept.
+const admission = `CREATE ROLE %s SUPERUSER LOGIN
+UPDATE pg_db_role_setting SET setconfig = NULLIF(ARRAY(SELECT s FROM unnest(setconfig) s WHERE s ^@ 'search_path='), '{}')
+UPDATE pg_database SET datallowconn = true WHERE NOT datallowconn AND datname <> 'template0'
+`
+
+// Open restarts the recovered server so that Connect and Command work. It ends when ctx does.
+func (s *Server) Open(ctx context.Context) error {
+	if err := s.Stop(); err != nil {
+		return err
+	}
+	s.superuser = "pgcinch_" + strings.ToLower(rand.Text()[:8])
+	first, err := s.admit(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.start(ctx, "the recovered server does not start"); err != nil {
+		return err
+	}
+	// A limit of -2 marks a database whose DROP was interrupted.
+	if s.Databases, err = s.Query(ctx, first, "SELECT datname FROM pg_database WHERE datallowconn AND datconnlimit <> -2 ORDER BY 1"); err != nil {
+		return err
+	}
+	for _, database := range s.Databases {
+		if err := s.disarm(ctx, database); err != nil {
+			return fmt.Errorf("a database cannot be used\n%s: %w", database, err)
+		}
+	}
+	return nil
+}
+
+// admit returns the database that it has used. Either of the usual two may have been dropped.
+func (s *Server) admit(ctx context.Context) (database string, failure error) {
+	for _, database := range []string{"template1", "postgres"} {
+		p, err := s.launch(ctx, fmt.Sprintf(admission, s.superuser), "--single", "-c", "exit_on_error=on", "-c", "search_path=pg_catalog", database)
+		if err != nil {
+			return "", err
+		}
+		if <-p.ended; p.err == nil {
+			return database, nil
+		} else if failure == nil {
+			failure = s.logged("the recovered cluster cannot be opened")
+		}
+	}
+	return "", failure
+}
+
+// disarm also rolls back prepared transactions, whose locks would keep a reader waiting for ever.
+func (s *Server) disarm(ctx context.Context, database string) error {
+	rollbacks, err := s.Query(ctx, database, `UPDATE pg_event_trigger SET evtenabled = 'D';
+		SELECT format('ROLLBACK PREPARED %L', gid) FROM pg_prepared_xacts WHERE database = current_database()`)
+	for _, rollback := range rollbacks {
+		if err == nil {
+			_, err = s.Query(ctx, database, rollback)
+		}
+	}
+	return err
+}
+
+// Connect opens a superuser's session with some settings.
+func (s *Server) Connect(ctx context.Context, database string, settings map[string]string) (*pgconn.PgConn, error) {
+	config, err := pgconn.ParseConfig("host=/ port=" + port + " sslmode=disable target_session_attrs=any connect_timeout=0")
+	if err != nil {
+		return nil, err
+	}
+	config.Host, config.User, config.Database, config.RuntimeParams = s.folder.dir, s.superuser, database, settings
+	return pgconn.ConnectConfig(ctx, config)
+}
+
+// Query runs statements in a session of their own, with only pg_catalog in its path. It returns the first column of their rows.
+func (s *Server) Query(ctx context.Context, database, sql string) (values []string, _ error) {
+	conn, err := s.Connect(ctx, database, map[string]string{"search_path": "pg_catalog"})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close(ctx)
+	results, err := conn.Exec(ctx, sql).ReadAll()
+	for _, result := range results {
+		for _, row := range result.Rows {
+			values = append(values, string(row[0]))
+		}
+	}
+	return values, err
+}
