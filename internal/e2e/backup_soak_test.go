@@ -35,7 +35,9 @@ func TestSoakABackupFollowsAKilledOneOnS3(t *testing.T) {
 	c.addNoise(40)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		victim := w.start(c.backupCommand("--max-rate 2MB"))
-		victim.waitFor("progress", func() bool { return c.SQL("SELECT max(backup_streamed) > 25e6 FROM pg_stat_progress_basebackup") == "t" })
+		victim.waitFor("progress", func() bool {
+			return c.SQL("SELECT max(backup_streamed) > 25e6 FROM pg_stat_progress_basebackup") == "t"
+		})
 		victim.end(signal)
 		c.WaitUntil("SELECT count(*) = 0 FROM pg_stat_progress_basebackup")
 	}
