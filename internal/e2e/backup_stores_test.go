@@ -69,4 +69,12 @@ func backUpAndRecover(t *testing.T, server *stores.Server, encrypted bool) {
 	restored.recovers(c.ledger())
 	// The store's keys do not outlast the recovery.
 	w.ok("! ls " + restored.DataDir + "/*.env")
+
+	if encrypted { // what a crashed server has left is not archived in the clear
+		c.SQL("ALTER SYSTEM SET archive_command = 'false'", "SELECT pg_reload_conf()")
+		c.write(2500)
+		c.Crash()
+		w.want(failure, c.restoreCommand("--delta"+private), "waits to be archived", "--recipient")
+		w.want(success, c.restoreCommand("--delta"+private+public), "archived what")
+	}
 }
