@@ -35,11 +35,22 @@ func (s *Source) openStream(ctx context.Context) error {
 	return s.connect(ctx, false, st.onNotice)
 }
 
+// isRepeatingTotal reports whether a warning only counts a file's bad pages, all of which the server has named: it
+// names up to five. In any language, such a warning has one number beside the file's path.
+func isRepeatingTotal(message string) bool {
+	numbers := slices.DeleteFunc(strings.Fields(message), func(word string) bool {
+		return strings.Contains(word, "/") || !strings.ContainsAny(word, "0123456789")
+	})
+	return len(numbers) == 1 && len(numbers[0]) == 1 && numbers[0] <= "5"
+}
+
 // onNotice goes by the function that raised a warning, because the text may be translated.
 func (s *stream) onNotice(notice *pgconn.Notice) {
 	switch notice.Routine {
 	case "sendFile", "read_file_data_into_buffer":
-		s.badPages.add(notice.Message)
+		if !isRepeatingTotal(notice.Message) {
+			s.badPages.add(notice.Message)
+		}
 		return
 	case "sendDir":
 		if s.backup == nil { // it is only making its estimate, and will warn again
