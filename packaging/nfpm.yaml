@@ -17,8 +17,10 @@ contents:
   - {src: dist/manuals/pgcinch.zsh, dst: /usr/share/zsh/vendor-completions/_pgcinch}
   - {src: dist/manuals/pgcinch.fish, dst: /usr/share/fish/vendor_completions.d/pgcinch.fish}
   - {src: packaging/systemd/*.service, dst: /usr/lib/systemd/system/}
+  - {src: packaging/systemd/*.timer, dst: /usr/lib/systemd/system/}
   - {src: README.md, dst: /usr/share/doc/pgcinch/README.md}
   - {src: ARCHITECTURE.md, dst: /usr/share/doc/pgcinch/ARCHITECTURE.md}
   - {src: docs/, dst: /usr/share/doc/pgcinch/docs, type: tree}
   - {src: packaging/pgcinch.example.yaml, dst: /usr/share/doc/pgcinch/examples/pgcinch.yaml}
+  - {src: packaging/alerts.example.yaml, dst: /usr/share/doc/pgcinch/examples/alerts.yaml}
   - {dst: /etc/pgcinch, type: dir}

@@ -47,6 +47,7 @@ func newRoot(disk *durable.Disk) *cobra.Command {
 		ordinary(perSegment(newCompress(disk))), ordinary(perSegment(newDecompress(disk))),
 		ordinary(newInspect()), ordinary(perSegment(newDemo(disk))),
 		ordinary(newExpire(disk)), ordinary(newPin(disk)), ordinary(newUnpin(disk)), ordinary(newDelete(disk)),
+		ordinary(newStatus(disk)), ordinary(newVerify(disk)),
 		ordinary(newBackup(disk)), ordinary(newRestore(disk)), ordinary(newDrill(disk)), ordinary(newCopy(disk)), newWAL(disk), ordinary(newUpgrade(disk)), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))
 	root.Long = root.Short + `.
 

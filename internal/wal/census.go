@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,9 +27,9 @@ type census struct {
 	overview
 	timelines  map[uint32]*timelineCensus
 	files      int64
-	forms      map[string]int64 // files by form
-	unreadable []string         // in no form that we read
-	backups    []storedEntry    // the .backup files
+	forms      map[archive.Form]int64 // files by form
+	unreadable []string               // in no form that we read
+	backups    []storedEntry          // the .backup files
 }
 
 type storedEntry struct {
@@ -48,12 +49,19 @@ type timelineCensus struct {
 
 // takeCensus also hands each entry to visit, if that is not nil.
 func (a *Archive) takeCensus(ctx context.Context, visit func(storedEntry)) (*census, error) {
+	return a.takeCensusWith(ctx, a.index.Objects(ctx), func(_ index.Entry, o storage.Object) (storage.Info, error) { return o.Stat() }, visit)
+}
+
+// takeCensusWith learns each entry's size and time from stat, which may leave them zero.
+func (a *Archive) takeCensusWith(ctx context.Context, objects iter.Seq2[storage.Object, error],
+	stat func(index.Entry, storage.Object) (storage.Info, error), visit func(storedEntry),
+) (*census, error) {
 	m, err := a.requireArchive(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &census{Markers: m, timelines: map[uint32]*timelineCensus{}, forms: map[string]int64{}}
-	for object, err := range a.index.Objects(ctx) {
+	c := &census{Markers: m, timelines: map[uint32]*timelineCensus{}, forms: map[archive.Form]int64{}}
+	for object, err := range objects {
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +75,7 @@ func (a *Archive) takeCensus(ctx context.Context, visit func(storedEntry)) (*cen
 			continue
 		}
 		// Any other failure leaves the entry counted, for those who read it to name.
-		info, err := object.Stat()
+		info, err := stat(e, object)
 		if errors.Is(err, storage.ErrNotFound) {
 			continue
 		}
@@ -89,7 +97,7 @@ func (c *census) count(e storedEntry, size int64) {
 	}
 	c.add(e.Entry)
 	c.files++
-	c.forms[e.String()]++
+	c.forms[e.Form]++
 	t.storedBytes += size
 	switch kind := e.Name.Kind; {
 	case kind == walfile.History:

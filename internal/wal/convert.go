@@ -49,7 +49,7 @@ func (a *Archive) Convert(ctx context.Context, decrypt bool) (outcome *Outcome, 
 			return err
 		}
 		v := converter{a.sharingCores(a.core.Parallel), m, outcome}
-		return v.inParallel(ctx, c.files-c.forms[a.form().String()], v.mayNeedConverting, func(e index.Entry) error { return v.convert(ctx, e) })
+		return v.inParallel(ctx, c.files-c.forms[a.form()], v.mayNeedConverting, func(e index.Entry) error { return v.convert(ctx, e) })
 	})
 	outcome.sort()
 	return outcome, err

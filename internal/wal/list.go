@@ -67,7 +67,10 @@ func (a *Archive) List(ctx context.Context) (*Inventory, error) {
 		return nil, err
 	}
 	size := a.guessSegmentSize(ctx, c)
-	all := &Inventory{Archive: a.core.Store.Path(""), Layout: c.Layout, SystemID: c.Owner, SegmentSize: size, Files: c.files, Codecs: c.forms, Timelines: []Timeline{}}
+	all := &Inventory{Archive: a.core.Store.Path(""), Layout: c.Layout, SystemID: c.Owner, SegmentSize: size, Files: c.files, Codecs: map[string]int64{}, Timelines: []Timeline{}}
+	for form, files := range c.forms {
+		all.Codecs[form.String()] += files
+	}
 	for _, id := range slices.Sorted(maps.Keys(c.timelines)) {
 		counted := c.timelines[id]
 		t := Timeline{

@@ -24,6 +24,9 @@ type Map struct {
 	// labelled are the base backups that the .backup files tell of, but for those that a prune has retired.
 	labelled []retention.Backup
 	retired  map[string]bool
+	expired  Stretches
+	// unread says why, for each history file that is there and not in History.
+	unread map[uint32]error
 }
 
 // retiredFolder has an empty object for each .backup file whose WAL a prune has removed on purpose.
@@ -56,16 +59,21 @@ func (m *Map) HistoryStored(timeline uint32) time.Time {
 // readMap leaves out what is damaged or encrypted. Those who need it say so.
 func (a *Archive) readMap(ctx context.Context, c *census, segmentSize int64) (*Map, error) {
 	first, _ := walfile.ParseHistory(1, "")
-	m := &Map{census: c, SegmentSize: segmentSize, History: retention.History{1: first}, retired: map[string]bool{}}
+	m := &Map{census: c, SegmentSize: segmentSize, History: retention.History{1: first}, retired: map[string]bool{}, unread: map[uint32]error{}}
 	for id, t := range c.timelines {
 		if t.history == nil {
 			continue
 		}
 		if ancestry, err := a.readHistory(ctx, t.history.Entry); err == nil {
 			m.History[id] = ancestry
-		} else if !isAboutOneFile(err) {
+		} else if m.unread[id] = err; !isAboutOneFile(err) {
 			return nil, err
 		}
+	}
+	// After the listing, because a removal is recorded before it begins.
+	var err error
+	if m.expired, err = a.Expired(ctx); err != nil {
+		return nil, err
 	}
 	for object, err := range a.core.Store.List(ctx, retiredFolder, "") {
 		if err != nil {

@@ -25,6 +25,16 @@ type verifier struct {
 // Verify restores every file as a fetch would, and looks for whatever a recovery would
 // need and not find. An error means that it could not finish.
 func (a *Archive) Verify(ctx context.Context) (*Outcome, error) {
+	return a.verify(ctx, func(walfile.Name) bool { return true }, true)
+}
+
+// VerifySome is Verify for a caller that checks the backups, and much of the WAL, itself. Of the segments that
+// are stored once, it restores only those that selects takes. One goroutine calls that.
+func (a *Archive) VerifySome(ctx context.Context, selects func(walfile.Name) bool) (*Outcome, error) {
+	return a.verify(ctx, selects, false)
+}
+
+func (a *Archive) verify(ctx context.Context, selects func(walfile.Name) bool, withLabelled bool) (*Outcome, error) {
 	v := verifier{Archive: a.sharingCores(a.core.Parallel), twice: map[walfile.Name]bool{}}
 	seen, unchecked := map[uint32]segmentSet{}, 0
 	c, err := a.takeCensus(ctx, func(e storedEntry) {
@@ -43,11 +53,14 @@ func (a *Archive) Verify(ctx context.Context) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !withLabelled {
+		c.backups = nil
+	}
 	if v.m, err = a.readMap(ctx, c, a.guessSegmentSize(ctx, c)); err != nil {
 		return nil, err
 	}
 	v.outcome = a.newOutcome(c)
-	err = v.inParallel(ctx, c.files, func(index.Entry) bool { return true }, func(e index.Entry) error {
+	err = v.inParallel(ctx, c.files, func(e index.Entry) bool { return v.twice[e.Name] || selects(e.Name) }, func(e index.Entry) error {
 		return v.outcome.note(a, e.Object, v.checkEntry(ctx, e))
 	})
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/pgcinch/pgcinch/internal/archive/retention"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
@@ -22,7 +23,31 @@ type gapFinder struct {
 	histories   map[uint32]bool // needed
 }
 
+// Hole is a row of missing segments, or a missing history file, that was not given up on purpose.
+type Hole struct {
+	Problem
+	Timeline uint32 `json:"timeline"`
+	// Begin and End are both 0 for a history file.
+	Begin walfile.LSN `json:"begin_lsn,omitzero"`
+	End   walfile.LSN `json:"end_lsn,omitzero"`
+	// Abandoned means that it lies on a branch that the latest timeline has left.
+	Abandoned bool `json:"abandoned"`
+}
+
 func (a *Archive) findGaps(ctx context.Context, m *Map, outcome *Outcome) error {
+	holes, err := a.Holes(ctx, m)
+	for _, h := range holes {
+		if h.Abandoned {
+			outcome.warn("%s %s, but the latest timeline has left that branch", h.File, h.Cause)
+		} else {
+			outcome.problem(h.File, "%s", h.Cause)
+		}
+	}
+	return err
+}
+
+// Holes returns what recoveries would need and not find, in the order of the names.
+func (a *Archive) Holes(ctx context.Context, m *Map) (holes []Hole, _ error) {
 	g := gapFinder{segmentSize: m.SegmentSize, held: map[uint32][]run{}, needed: map[uint32]run{}, histories: map[uint32]bool{}}
 	lowest := uint32(math.MaxUint32)
 	for id, t := range m.timelines {
@@ -41,25 +66,41 @@ func (a *Archive) findGaps(ctx context.Context, m *Map, outcome *Outcome) error 
 	}
 	for id := range g.histories {
 		if t := m.timelines[id]; id > lowest && id != math.MaxUint32 && (t == nil || t.history == nil) {
-			outcome.problem(walfile.HistoryOf(id).Text, "is missing, so a recovery from an earlier timeline cannot find the latest")
+			holes = append(holes, Hole{Timeline: id, Problem: Problem{walfile.HistoryOf(id).Text, "is missing, so a recovery from an earlier timeline cannot find the latest"}})
 		}
 	}
 	for id := range g.needed {
-		for _, gap := range g.missing(id) {
+		for _, gap := range m.withoutExpired(g.missing(id)) {
 			gap, err := a.stillMissing(ctx, id, gap, g.segmentSize)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			switch p := describeGap(gap.named(id, g.segmentSize)); {
-			case gap.begin >= gap.end:
-			case m.isAbandoned(id, gap.begin):
-				outcome.warn("%s %s, but the latest timeline has left that branch", p.File, p.Cause)
-			default:
-				outcome.problem(p.File, "%s", p.Cause)
+			if gap.begin < gap.end {
+				holes = append(holes, Hole{describeGap(gap.named(id, g.segmentSize)), id, gap.begin, gap.end, m.isAbandoned(id, gap.begin)})
 			}
 		}
 	}
-	return nil
+	slices.SortFunc(holes, func(a, b Hole) int { return strings.Compare(a.File, b.File) })
+	return holes, nil
+}
+
+// withoutExpired returns the parts of gaps that were not removed on purpose.
+func (m *Map) withoutExpired(gaps []run) (rest []run) {
+	for _, gap := range gaps {
+		for _, s := range m.expired {
+			begin, end := walfile.Name{Place: s.First}.Start(m.SegmentSize), walfile.Name{Place: s.End}.Start(m.SegmentSize)
+			if begin < gap.end && end > gap.begin {
+				if gap.begin < begin {
+					rest = append(rest, run{gap.begin, begin})
+				}
+				gap.begin = end
+			}
+		}
+		if gap.begin < gap.end {
+			rest = append(rest, gap)
+		}
+	}
+	return rest
 }
 
 // isAbandoned reports whether a segment lies past the point at which the latest timeline left its own, and no known backup does.

@@ -36,8 +36,16 @@ func NewReader(store storage.Store) *Reader {
 
 // Damaged returns an ErrDamaged that names a piece.
 func (r *Reader) Damaged(ref manifest.Ref, cause error) error {
-	return fmt.Errorf("%s %w at byte %d: %w", r.store.Path(Object(ref.Bundle)), ErrDamaged, ref.Offset, cause)
+	return &DamageError{ref.Bundle, fmt.Errorf("%s %w at byte %d: %w", r.store.Path(Object(ref.Bundle)), ErrDamaged, ref.Offset, cause)}
 }
+
+// DamageError is an ErrDamaged that tells its bundle.
+type DamageError struct {
+	Bundle manifest.Bundle
+	error
+}
+
+func (d *DamageError) Unwrap() error { return d.error }
 
 // Read returns the pieces at refs, as they are stored. Those that lie close together cost one request.
 func (r *Reader) Read(ctx context.Context, refs ...manifest.Ref) (map[manifest.Ref][]byte, error) {
