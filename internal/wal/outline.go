@@ -229,8 +229,10 @@ func (o *Outline) Strike(name walfile.Name) {
 	}
 }
 
-// IsMissingSegment reports whether an error of Records is about a segment that is not there, rather than an unfinished one.
-func IsMissingSegment(err error) bool {
-	_, ok := errors.AsType[*gapError](err)
-	return ok
+// MissingSegment returns the segment that an error of Records finds missing. An unfinished one is not.
+func MissingSegment(err error) (walfile.Name, bool) {
+	if gap, ok := errors.AsType[*gapError](err); ok {
+		return gap.missing, true
+	}
+	return walfile.Name{}, false
 }

@@ -58,8 +58,8 @@ func (s *Span) readLastCommit(ctx context.Context, archived *wal.Archive, segmen
 		}
 		span := wal.Span{Ancestry: s.Path, SegmentSize: segmentSize, From: max(floor, (end - 1).SegmentStart(segmentSize)), To: end, Spool: wal.NoSpool}
 		for record, err := range archived.Records(ctx, span) {
-			switch {
-			case wal.IsMissingSegment(err): // the last record goes on after the span
+			switch missing, isGap := wal.MissingSegment(err); {
+			case isGap && missing.Start(segmentSize) >= s.ToLSN: // the last record goes on after the span
 			case backup.EndsCheck(err) && !errors.Is(err, seal.ErrNoIdentity):
 				return false, err
 			case err != nil:

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive/cache"
@@ -48,8 +49,9 @@ func openLedger(place cache.Place, config Config) *ledger {
 
 func (l *ledger) save() {
 	if l.Turn == l.before.Turn { // the run was cut short, and has not come across everything
+		maps.Copy(l.Failed, l.before.Failed)
 		for k, checked := range l.before.Passed {
-			if _, ok := l.Passed[k]; !ok && !l.Failed[k] {
+			if _, ok := l.Passed[k]; !ok {
 				l.Passed[k] = checked
 			}
 		}

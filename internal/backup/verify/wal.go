@@ -122,9 +122,12 @@ func (v *verifier) replaySpans(ctx context.Context, filesChecked bool) (struck b
 			v.cover(b)
 		default:
 			name := b.Ancestry.SegmentAt(min(stop, b.To-1), size)
-			v.Problem(BadWAL, "%s stops a recovery: %v", name.Text, err)
 			v.WAL.Strike(name)
-			return true, nil
+			expired, listErr := v.wal.Expired(ctx)
+			if _, isGap := wal.MissingSegment(err); !isGap || !expired.Has(name.Place) { // or else it went during this run
+				v.Problem(BadWAL, "%s stops a recovery: %v", name.Text, err)
+			}
+			return true, listErr
 		}
 	}
 	return false, nil
@@ -152,9 +155,11 @@ func (v *verifier) cover(b block) (segments int64) {
 func (v *verifier) replay(ctx context.Context, b block, filesChecked bool) (stop walfile.LSN, _ error) {
 	stop = b.From
 	for record, err := range v.wal.Records(ctx, b.Span) {
-		switch {
-		case b.isLast && (wal.IsMissingSegment(err) || filesChecked && errors.Is(err, archive.ErrUnusable)):
+		switch missing, isGap := wal.MissingSegment(err); {
+		case b.isLast && (isGap && missing.Start(b.SegmentSize) >= b.To || filesChecked && errors.Is(err, archive.ErrUnusable)):
 			// The last record goes on in a segment that is not the span's.
+		case isGap:
+			return missing.Start(b.SegmentSize), err
 		case err != nil:
 			return stop, err
 		case record.SetsMinimalLevel():
