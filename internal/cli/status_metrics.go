@@ -26,7 +26,7 @@ func statusMetrics(r *status.Report) string {
 			live = s
 		}
 	}
-	moment("recoverable_from", "The start of the live timeline's last recoverable span", live.From)
+	moment("recoverable_from", "The start of the live timeline's last recoverable span", live.From.Add(time.Second-1))
 	moment("recoverable_to", "The time to which that span surely goes", live.To)
 	problems := map[status.Kind]float64{}
 	for _, p := range r.Problems {

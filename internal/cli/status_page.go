@@ -25,7 +25,7 @@ h2 { margin: 2rem 0 .5rem; font-size: 1.2rem }
 p { margin: .4rem 0; overflow-wrap: anywhere }
 .sound, .warning, .problem { border-left: 4px solid #3a9d5d; padding-left: .6rem }
 .warning { border-color: #e08a2e } .problem { border-color: #d6453d }
-.scroll { overflow-x: auto }
+.scroll { overflow-x: auto; margin: .6rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.4rem .2rem 0; text-align: left; white-space: pre; border-bottom: 1px solid var(--faint) }
 svg { display: block; width: 100%; min-width: 44rem; fill: currentColor; font-size: 13px }
@@ -128,7 +128,7 @@ func drawTimelines(page *bytes.Buffer, r *status.Report) {
 		y := lanes[t.Timeline] + 5
 		fmt.Fprintf(page, `<text y="%d">Timeline %d</text>`, y+4, t.Timeline)
 		if parent, ok := lanes[t.Parent]; ok {
-			fmt.Fprintf(page, `<line x1="%.1f" x2="%[1].1f" y1="%d" y2="%d" stroke-width="2"><title>%s</title></line>`, x(t.Fork), parent+5, y, describeFork(t))
+			fmt.Fprintf(page, `<path d="M%.1f %dV%dh8" fill="none" stroke="#888" stroke-width="2"><title>%s</title></path>`, x(t.Fork), parent+5, y, describeFork(t))
 		}
 		for _, h := range t.Held {
 			bar("held", t.Timeline, h)

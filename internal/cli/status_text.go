@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/backup/status"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
@@ -124,10 +125,10 @@ func spanTable(spans []status.Span) [][]string {
 	rows := [][]string{{"Recoverable from", "To", "Timeline", "WAL"}}
 	for _, s := range spans {
 		from, to := fromUTC(s.From), inUTC(s.To)
-		if to < from {
-			to = "that backup's end"
+		if to < from { // it is too short to round
+			from, to = restore.FormatTime(s.From), restore.FormatTime(s.To)
 		}
-		if !s.About.IsZero() {
+		if s.About.Sub(s.To) >= time.Second {
 			to += ", and probably to about " + inUTC(s.About)
 		}
 		rows = append(rows, []string{from, to, fmt.Sprint(s.Timeline), fmt.Sprintf("%s to %s", s.FromLSN, s.ToLSN)})

@@ -187,11 +187,14 @@ func TestStatusFollowsTimelinesWithAndWithoutTheKey(t *testing.T) {
 	trial.Crash()
 	live.advance()
 	live.Stop()
-	if r := live.status("", status.StrayTimeline); r.Live != 2 {
+	if r := live.status("", status.StrayTimeline); r.Live != 2 || r.Backups[0].Reaches != r.Timelines[1].Held[0].End {
 		t.Errorf("got %+v", r)
 	}
 	w := live.shell()
-	wantPhrases(t, w.want(failure, "pgcinch status"), "└─ 2 (live)", "   └─ 3")
+	wantPhrases(t, w.want(failure, "pgcinch status --html page.html"), "└─ 2 (live)", "   └─ 3")
+	if page := w.ok("cat page.html"); strings.Count(page, ", from 2</title>") != 1 || strings.Contains(page, "%!") {
+		t.Errorf("the page is %s", page)
+	}
 
 	// With encrypted history files, nothing is claimed of timeline 2. The files' times are kept.
 	identity, err := age.GenerateX25519Identity()

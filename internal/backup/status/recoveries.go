@@ -114,7 +114,7 @@ func spansAlong(o *wal.Outline, path walfile.Ancestry, byEnd []*Backup) (spans [
 		}
 		timeline := max(b.EndTimeline, path.SegmentAt(reach-1, o.SegmentSize).Timeline)
 		reach = max(reach, b.End)
-		if !b.Usable {
+		if timeline > b.ReachesTimeline || timeline == b.ReachesTimeline && reach > b.Reaches {
 			b.Usable, b.ReachesTimeline, b.Reaches = true, timeline, reach
 		}
 		// A standby's backup may end after the archive's WAL, which is then not unbroken up to it.
