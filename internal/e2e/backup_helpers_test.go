@@ -11,9 +11,9 @@ import (
 )
 
 // startSmall returns startArchiving's cluster with a third of the files.
-func startSmall(t *testing.T, major int) cluster {
+func startSmall(t *testing.T, major int, config ...string) cluster {
 	t.Helper()
-	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1})
+	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1, Config: config})
 	c.startSmall()
 	return c
 }
