@@ -33,6 +33,7 @@ func restoreAdvice() []advice {
 		{restore.ErrNoBackup, "check its URL, or take one with pgcinch backup"},
 		{restore.ErrAfterLastCommit, "leave the target out to recover everything"},
 		{restore.ErrTwoBranches, "choose with --timeline"},
+		{restore.ErrStale, "mend that archive, or choose with --timeline"},
 		{restore.ErrNeedsBackup, "name it with --backup"},
 		{restore.ErrNotEmpty, "name a new folder, or add --delta to overwrite this one"},
 		{restore.ErrTablespaceTaken, "give it another folder with --tablespace OLD=NEW"},
@@ -62,36 +63,42 @@ the archive. --takeover keeps archiving on, for the copy that replaces the prima
 	dryRun := cmd.Flags().BoolP("dry-run", "n", false, "print the plan, and write nothing")
 	environment := os.Environ() // before the configuration file adds to it
 	var flags *archiveFlags
-	flags = onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) (err error) {
+	flags = onArchives(cmd, disk, func(ctx context.Context, all wal.Several, _ []string) (err error) {
 		if err := r.finish(cmd, flags.core.Log); err != nil {
 			return usageError(cmd, err)
 		}
 		if r.Fetch, err = commandLike(cmd, "wal", "fetch"); err != nil {
 			return err
 		}
-		if a.Core().Store.Capabilities().LocalDir == "" {
+		if slices.ContainsFunc(all, mayBeRemote) {
 			r.Environment = location.Variables(environment)
 		}
 		flags.limitCores()
 		progress.log, r.Progress = flags.core.Log, progress.update
-		if !*dryRun {
-			release, err := backup.New(a.Core()).Hold(ctx, "restore")
-			if err != nil {
-				return err
+		for i, m := range all {
+			if m.Err != nil || *dryRun {
+				continue
 			}
-			defer release()
+			release, err := backup.New(m.Archive.Core()).Hold(ctx, "restore")
+			if all[i].Err = err; err == nil {
+				defer release()
+			}
 		}
-		plan, err := restore.Prepare(ctx, a, r.Config)
+		choice, err := restore.Choose(ctx, all, r.Config)
 		if err == nil && !*dryRun {
-			err = plan.Run(ctx)
+			err = choice.Run(ctx)
 		}
 		if progress.end(); err != nil {
 			return err
 		}
-		return printReport(plan, *asJSON, func(w io.Writer, plan *restore.Plan) { printPlan(w, plan, r.Pause, *dryRun) })
+		return printReport(choice.Plan, *asJSON, func(w io.Writer, plan *restore.Plan) { printPlan(w, plan, r.Pause, *dryRun) })
 	})
 	addWritingOfSomeWAL(flags) // for what --delta finds unarchived
 	return cmd
+}
+
+func mayBeRemote(m wal.Member) bool {
+	return m.Err != nil || m.Archive.Core().Store.Capabilities().LocalDir == ""
 }
 
 // restoreFlags are those that have to be read together to make a restore.Config.

@@ -82,6 +82,9 @@ func (a *Archive) newFetcher(name, dest string, options FetchOptions) (*fetcher,
 // Fetch restores the file called name to the path dest, replacing a file there.
 // After an error, dest is as it was.
 func (a *Archive) Fetch(ctx context.Context, name, dest string, options FetchOptions) error {
+	if len(a.spares) > 0 {
+		return a.andSpares().Fetch(ctx, name, dest, options)
+	}
 	f, err := a.newFetcher(name, dest, options)
 	if err != nil {
 		return err

@@ -226,8 +226,8 @@ func (f *segmentFeed) evidenceAfter(ctx context.Context, name walfile.Name) (str
 	return gap.evidence, nil
 }
 
-// restoreStored returns a segment of the store, or else the nearest later one of its timeline, if any.
-func (f *segmentFeed) restoreStored(ctx context.Context, name walfile.Name) (_ *replaySegment, later *index.Entry, err error) {
+// restoreOwn returns a segment of the store, or else the nearest later one of its timeline, if any.
+func (f *segmentFeed) restoreOwn(ctx context.Context, name walfile.Name) (_ *replaySegment, later *index.Entry, err error) {
 	var found index.Surroundings
 	if found.Holdings, err = f.index.Lookup(ctx, name); err == nil && len(found.Entries) == 0 {
 		found, err = f.index.Search(ctx, name)

@@ -38,6 +38,7 @@ type Archive struct {
 	core   *archive.Archive
 	index  index.Index
 	config Config
+	spares []*Archive
 }
 
 // New returns the WAL of an archive.
@@ -46,11 +47,11 @@ func New(core *archive.Archive, config Config) *Archive {
 	if config.Progress == nil {
 		config.Progress = func(_, _ int64) {}
 	}
-	return &Archive{core, index.Index{Store: core.Store}, config}
+	return &Archive{core, index.Index{Store: core.Store}, config, nil}
 }
 
 func (a *Archive) sharingCores(files int) *Archive {
-	return &Archive{a.core.SharingCores(files), a.index, a.config}
+	return &Archive{a.core.SharingCores(files), a.index, a.config, a.spares}
 }
 
 // form is that of new files.
