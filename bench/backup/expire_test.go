@@ -3,10 +3,17 @@ package backup
 import (
 	"flag"
 	"fmt"
+	"log/slog"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/backup"
+	"github.com/pgcinch/pgcinch/internal/backup/manifest"
+	"github.com/pgcinch/pgcinch/internal/storage/location"
+	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
@@ -16,7 +23,8 @@ var (
 )
 
 // BenchmarkExpire takes a backup after each change to 2% of the rows, and each time expires to a window of seven.
-// What is live is what a new archive takes for the backups of the last window alone. No figure includes WAL.
+// It compares the archive with the pieces that its backups read, and with a new archive that has only those backups.
+// No figure includes WAL.
 func BenchmarkExpire(b *testing.B) {
 	const window = 7
 	r, w := newRig(b, ""), workload{name: "apt"}
@@ -24,7 +32,7 @@ func BenchmarkExpire(b *testing.B) {
 	r.SQL(fmt.Sprintf("DELETE FROM package WHERE id > (SELECT max(id) FROM package) / %d", *keepOneIn), fmt.Sprintf("DELETE FROM dependency WHERE id > (SELECT max(id) FROM dependency) / %d", *keepOneIn), "VACUUM FULL package, dependency")
 	aged, fresh := r.archive, pgtest.TempDir(b)
 	var ended []time.Time
-	var added, worst float64
+	var added, worst, sum float64
 	for day := 1; day <= *days; day++ {
 		r.churn(w, 0.02)
 		r.SQL("VACUUM")
@@ -39,13 +47,51 @@ func BenchmarkExpire(b *testing.B) {
 		if ended = append(ended, time.Now()); day > window {
 			r.run(r.pgcinch("expire", "--window", time.Since(ended[day-1-window]).String())...)
 		}
-		worst = max(worst, bytesUnder(b, aged+"/backups"))
+		ratio := bytesUnder(b, aged+"/backups") / liveBytes(b, aged)
+		worst, sum = max(worst, ratio), sum+ratio
 	}
 	kept, _ := filepath.Glob(aged + "/backups/*.json")
-	size, live := bytesUnder(b, aged+"/backups"), bytesUnder(b, fresh+"/backups")
+	size, live, anew := bytesUnder(b, aged+"/backups"), liveBytes(b, aged), bytesUnder(b, fresh+"/backups")
 	r.backup("-D", r.DataDir)
 	unchanged := bytesUnder(b, aged+"/backups") - size
 	r.restore()
-	b.Logf("%d backups take %.0f bytes, and at most took %.0f; in a new archive %.0f; all that were taken added %.0f; one with no change adds %.0f", len(kept), size, worst, live, added, unchanged)
+	b.Logf("%d backups take %.0f bytes, of which %.0f are live, and in a new archive %.0f; all that were taken added %.0f; one with no change adds %.0f",
+		len(kept), size, live, anew, added, unchanged)
 	b.ReportMetric(size/live, "times-live")
+	b.ReportMetric(sum/float64(*days), "mean-times-live")
+	b.ReportMetric(worst, "worst-times-live")
+	b.ReportMetric(size/anew, "times-new")
+}
+
+// pieces is a backup.Destination that only notes where the chunks are.
+type pieces struct{ sync.Map }
+
+func (*pieces) Write(backup.Extent, []byte) error { return nil }
+
+func (p *pieces) Has(e backup.Extent, _ []byte) bool {
+	for _, link := range e.Chunk.Links {
+		p.Store(link.Ref, nil)
+	}
+	return true
+}
+
+// liveBytes counts each piece of a chunk once. Manifests and summaries count as dead.
+func liveBytes(b *testing.B, dir string) (total float64) {
+	store, err := location.Open(b.Context(), dir, location.Options{Disk: durable.NewDisk(durable.OS{})})
+	pgtest.Must(b, err)
+	backups := backup.New(archive.New(store, archive.Config{Log: slog.Default()}))
+	listed, _, err := backups.List(b.Context())
+	pgtest.Must(b, err)
+	var live pieces
+	for _, l := range listed {
+		opened, err := backups.Open(b.Context(), l.Summary)
+		pgtest.Must(b, err)
+		files, err := opened.Files(b.Context())
+		pgtest.Must(b, err)
+		pgtest.Must(b, opened.Read(b.Context(), files, &live))
+	}
+	for ref := range live.Range {
+		total += float64(ref.(manifest.Ref).Length)
+	}
+	return total
 }
