@@ -76,7 +76,7 @@ func (v inventory) isComplete(l Listed) bool {
 			return false
 		}
 	}
-	return v.bundles.Holds(l.Root.Ref)
+	return v.bundles.Holds(l.Root.Ref) && (l.Recipients == "" || v.keyed[l.ID])
 }
 
 // unneeded returns the bundles, and then the keys, that are of no use once some backups have gone.

@@ -19,6 +19,26 @@ import (
 
 func TestSoakOldBackupsStartOnEachMajor(t *testing.T) { forEachMajor(t, checkIslands) }
 
+func TestSoakATakeoverFromAnOldBackupIsKeptAndCopied(t *testing.T) {
+	old, second := startSmall(t, 0), pgtest.TempDir(t)
+	pinned := old.take("--pin")
+	for range 3 {
+		old.advance()
+	}
+	old.take("")
+	old.advance()
+	old.Stop()
+	w := old.shell()
+	w.ok("pgcinch copy --to " + second + "; pgcinch expire --window 1ms; pgcinch expire --window 1ms --archive " + second)
+	wantPhrases(t, w.ok("pgcinch copy --json --to "+second), `"wal_files": 0`)
+
+	live := old.restore("--takeover --backup "+pinned.ID, "only to the end of the backup")
+	live.recoverAndPromote()
+	live.advance()
+	w.ok("pgcinch expire --window 1ms; pgcinch copy --to " + second + "; pgcinch expire --window 1ms --archive " + second)
+	live.restore("--archive "+second, pinned.ID, "on timeline 2").recovers(live.ledger())
+}
+
 // A sample of what the simulation of package backup does, on real servers.
 func TestSoakHistoriesWithExpire(t *testing.T) {
 	for seed := range uint64(4) {

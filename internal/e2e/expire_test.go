@@ -35,6 +35,7 @@ func checkIslands(t *testing.T, major int) {
 	primary.wantBackups(3)
 	w.ok("pgcinch expire --window 1ms; pgcinch wal prune --no-backup " + primary.advance())
 	primary.wantBackups(2)
+	primary.ageArchive()
 
 	primary.restore("--backup "+pinned.ID, "only to the end of the backup").recovers(then)
 	primary.restore("", last.ID).recovers(primary.ledger())

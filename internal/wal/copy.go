@@ -54,7 +54,7 @@ func NewCopier(ctx context.Context, from, to *Archive, anew bool) (_ *Copier, er
 
 // CopyAll lists both archives, and copies what the destination lacks and has not expired.
 func (c *Copier) CopyAll(ctx context.Context, done *Copied) error {
-	held, err := c.to.names(ctx)
+	held, ends, err := c.to.names(ctx)
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (c *Copier) CopyAll(ctx context.Context, done *Copied) error {
 		if e.Name.Kind == walfile.Segment && !e.IsVariant() {
 			segments = append(segments, e.Name)
 		}
-		if key := copyKey(e); !held[key] && (e.Name.Kind == walfile.History || !expired.Has(e.Name.Place)) {
+		if key := copyKey(e); !held[key] && !expired.covers(e.Name, ends) {
 			held[key], missing = true, append(missing, e)
 		}
 	}
@@ -83,15 +83,18 @@ func (c *Copier) CopyAll(ctx context.Context, done *Copied) error {
 	return c.copyInOrder(ctx, missing, done)
 }
 
-func (a *Archive) names(ctx context.Context) (map[string]bool, error) {
-	names := map[string]bool{}
+// names also returns the place of each timeline's last segment.
+func (a *Archive) names(ctx context.Context) (names map[string]bool, ends map[uint32]uint64, _ error) {
+	names, ends = map[string]bool{}, map[uint32]uint64{}
 	for e, err := range a.index.Entries(ctx) {
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		names[copyKey(e)] = true
+		if names[copyKey(e)] = true; e.Name.Kind == walfile.Segment {
+			ends[e.Name.Timeline] = max(ends[e.Name.Timeline], e.Name.Place)
+		}
 	}
-	return names, nil
+	return names, ends, nil
 }
 
 // copyKey is the same for a file in any form and layout.

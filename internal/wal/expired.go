@@ -32,6 +32,23 @@ func (s Stretches) Has(place uint64) bool {
 	return i < len(s) && s[i].First <= place
 }
 
+// covers reports whether a file was given up by an archive whose timelines' last segments are at ends. A recovery
+// of an old backup starts a timeline at places that are recorded already, and its segments are new all the same.
+func (s Stretches) covers(name walfile.Name, ends map[uint32]uint64) bool {
+	if name.Kind != walfile.Segment || !s.Has(name.Place) {
+		return name.Kind != walfile.History && s.Has(name.Place)
+	}
+	if end, ok := ends[name.Timeline]; ok {
+		return name.Place <= end
+	}
+	for timeline := range ends { // only a prune removes all of a timeline
+		if timeline > name.Timeline {
+			return true
+		}
+	}
+	return false
+}
+
 func merged(all []Stretch) (s Stretches) {
 	for _, next := range slices.SortedFunc(slices.Values(all), func(a, b Stretch) int { return cmp.Compare(a.First, b.First) }) {
 		if last := len(s) - 1; last >= 0 && next.First <= s[last].End {
@@ -50,12 +67,10 @@ func (a *Archive) Expired(ctx context.Context) (Stretches, error) {
 	return merged(recorded), err
 }
 
-// explain finds out whether a gap was made on purpose. Such a one will not fill.
+// explain finds out whether a gap was made on purpose.
 func (a *Archive) explain(ctx context.Context, gap *gapError) error {
 	expired, err := a.Expired(ctx)
-	if gap.expired = gap.missing.Kind == walfile.Segment && expired.Has(gap.missing.Place); gap.expired {
-		gap.age = ageless
-	}
+	gap.expired = gap.missing.Kind == walfile.Segment && expired.Has(gap.missing.Place)
 	return err
 }
 

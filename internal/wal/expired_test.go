@@ -6,10 +6,24 @@ import (
 	"testing"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
+
+func TestANewTimelineIsNotCoveredByAnOldRecord(t *testing.T) {
+	t.Parallel()
+	expired, ends := Stretches{{0, 20}}, map[uint32]uint64{2: 30, 3: 6}
+	for text, want := range map[string]bool{
+		nameOf(1, 5): true, nameOf(2, 19): true, nameOf(2, 20): false, nameOf(3, 5): true, nameOf(3, 7): false, nameOf(4, 5): false,
+		nameOf(3, 7) + ".partial": true, "00000002.history": false,
+	} {
+		if name, _ := walfile.Parse(text); expired.covers(name, ends) != want {
+			t.Errorf("%s: want %v", text, want)
+		}
+	}
+}
 
 func TestTheRecordOfExpiredWALIsMerged(t *testing.T) {
 	t.Parallel()

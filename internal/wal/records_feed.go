@@ -121,7 +121,7 @@ func (f *segmentFeed) await(ctx context.Context, name walfile.Name) (*replaySegm
 		if err := f.explain(ctx, gap); err != nil {
 			return nil, err
 		}
-		if gap.age > gapWait || time.Since(began) > gapWait {
+		if gap.expired || gap.age > gapWait || time.Since(began) > gapWait {
 			return nil, fmt.Errorf("at %s: %w", name.Start(f.span.SegmentSize), gap)
 		}
 	}
