@@ -88,6 +88,9 @@ func TestACopyRotatesKeys(t *testing.T) {
 	// As after a kill just before the summaries, on a host that has lost its cache.
 	wantPhrases(t, w.ok("rm "+rotated+"/backups/*.json; mkdir -m 700 cache; "+rotate+oldPrivate+" --cache-dir cache"), "0 WAL files and 2 backups")
 	w.want(failure, "pgcinch copy --archive "+carried+" --to "+rotated, "encrypted anew")
+	w.ok("pgcinch expire --window 1ms --archive " + rotated)
+	primary.at(rotated).wantBackups(1)
+	wantPhrases(t, w.ok(rotate+oldPrivate), "0 WAL files and 0 backups")
 	w.ok("rm -r " + primary.archive + "/* " + sealed + "/* " + carried + "/*")
 
 	oldKeys, err := seal.Load(nil, nil, strings.Fields(oldPrivate)[1:])
@@ -129,11 +132,11 @@ func TestACopyOfWALHasNoGapsWhereverItIsKilled(t *testing.T) {
 	w.want(failure, "pgcinch copy --archive from --to foreign", "belongs to")
 	w.want(failure, "pgcinch copy --archive from --to ./from", "to itself")
 
-	w.ok("pgcinch wal prune --archive to --no-backup " + fakeName(3) + "; mkdir -p to/pgcinch.expired; touch to/pgcinch.expired/0000000000000000-0000000000000003")
+	w.ok("pgcinch wal prune --archive to --no-backup " + fakeName(3))
 	w.ok("pgcinch wal push --archive from " + w.writeFake(5) + "; pgcinch wal push --archive from " + w.writeFake(6))
 	pgtest.Must(t, os.Truncate(w.path("from/"+storedAs(fakeName(5))), 50))
 	wantPhrases(t, w.want(failure, "pgcinch"+copyAll), "Copied 1 WAL file ", fakeName(5))
-	if got, want := held(), append(all[2:], storedAs(fakeName(6))); !slices.Equal(got, want) {
+	if got, want := held(), []string{all[2], all[3], storedAs(fakeName(6))}; !slices.Equal(got, want) {
 		t.Errorf("the copy holds %q, want %q", got, want)
 	}
 }
