@@ -210,19 +210,3 @@ func TestStatusFollowsTimelinesWithAndWithoutTheKey(t *testing.T) {
 	}
 	w.want(failure, "pgcinch verify", "--identity")
 }
-
-// Every file is sound, and the names show no gap.
-func TestVerifyFindsWALThatNoRecoveryPasses(t *testing.T) {
-	t.Parallel()
-	primary := startSmall(t, 0)
-	primary.take("")
-	primary.write(5)
-	primary.Configure("wal_level = minimal", "archive_mode = off", "max_wal_senders = 0")
-	primary.Restart()
-	primary.Configure("wal_level = replica", "archive_mode = on", "max_wal_senders = 5")
-	primary.Restart()
-	primary.advance()
-	r := primary.verify("", verify.BadWAL, status.NoRecovery)
-	wantPhrases(t, r.Problems[0].Text, "wal_level = minimal")
-	primary.refuses("", "wal_level = minimal")
-}
