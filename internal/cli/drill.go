@@ -142,7 +142,11 @@ func (f *scratchFlags) finish(cmd *cobra.Command, a *wal.Archive, log *slog.Logg
 
 func printDrill(w io.Writer, r *drill.Report) {
 	fmt.Fprintf(w, "Backup\t%s\n", r.Backup)
-	fmt.Fprintf(w, "Target\t%s, on timeline %d\n", r.Target, r.Timeline)
+	target := r.Target.String()
+	if r.BackupOnly {
+		target = "the end of the backup"
+	}
+	fmt.Fprintf(w, "Target\t%s, on timeline %d\n", target, r.Timeline)
 	if !r.LastCommit.IsZero() {
 		fmt.Fprintf(w, "Last commit\t%s\n", restore.FormatTime(r.LastCommit))
 	}

@@ -77,6 +77,19 @@ func TestSoakDrillOfAStandbysBackupAndOfALaterTimeline(t *testing.T) {
 	}
 }
 
+func TestSoakDrillOfAPinnedBackupWhoseLaterWALHasExpired(t *testing.T) {
+	t.Parallel()
+	c := startSmall(t, 0)
+	c.write(10)
+	pinned, want := c.take("--pin"), c.hasLedger()
+	c.advance()
+	c.advance()
+	c.take("")
+	w := c.shell()
+	w.ok("sleep 2; pgcinch expire --window 1s")
+	wantPhrases(t, w.ok(c.drillCommand("--skip-amcheck --backup "+pinned.ID+want)), "the end of the backup", "The drill passed")
+}
+
 func TestSoakDrillLeavesNothingAfterASignal(t *testing.T) {
 	t.Parallel()
 	c := startArchiving(t, 0)

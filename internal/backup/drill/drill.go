@@ -29,6 +29,7 @@ type Config struct {
 type Report struct {
 	backup.Drill
 	Target     restore.Target `json:"target"`
+	BackupOnly bool           `json:"backup_only"` // as in restore.Plan
 	Timeline   uint32         `json:"timeline,omitzero"`
 	Stop       walfile.LSN    `json:"stop_lsn,omitzero"`
 	LastCommit time.Time      `json:"last_commit,omitzero"`
@@ -69,8 +70,13 @@ func Run(ctx context.Context, archived *wal.Archive, config Config) (*Report, er
 
 // isResult is false for a mistaken request, which must not raise the alarm that a failed drill does.
 func isResult(err error, config Config) bool {
-	return !errors.Is(err, ErrInterrupted) && !errors.Is(err, restore.ErrNoBackup) && !errors.Is(err, restore.ErrUnknownBackup) &&
-		(!errors.Is(err, restore.ErrUnreachable) || config.Restore.Target == restore.Target{})
+	switch {
+	case errors.Is(err, ErrInterrupted), errors.Is(err, restore.ErrNoBackup), errors.Is(err, restore.ErrUnknownBackup):
+		return false
+	case errors.Is(err, restore.ErrUnreachable), errors.Is(err, wal.ErrExpired):
+		return config.Restore.Target == restore.Target{}
+	}
+	return true
 }
 
 func (r *Report) run(ctx context.Context, archived *wal.Archive, config Config) error {
@@ -88,6 +94,7 @@ func (r *Report) run(ctx context.Context, archived *wal.Archive, config Config) 
 	}()
 	if p := server.Plan; p != nil {
 		r.Backup, r.Timeline, r.Stop, r.LastCommit, r.Warnings = p.Backup.ID, p.Timeline, p.Stop, p.LastCommit, p.Warnings
+		r.BackupOnly = p.BackupOnly
 		r.Bytes, r.WALBytes, r.Programs = p.Backup.Bytes, int64(max(p.Stop, p.Backup.Start)-p.Backup.Start), server.Bin
 	}
 	if err == nil {

@@ -9,8 +9,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
@@ -41,15 +43,22 @@ type Server struct {
 	folder     *folder
 	postmaster *process
 	superuser  string
+	// release lets expire run again.
+	release func()
 }
 
 // Prepare plans the recovery, and makes sure that there are programs and room for it.
 // Even if it fails it returns a Server, whose Plan is set if it got that far.
 func Prepare(ctx context.Context, archived *wal.Archive, config Config) (s *Server, err error) {
-	s = &Server{config: config, archive: archived, log: archived.Core().Log}
+	s = &Server{config: config, archive: archived, log: archived.Core().Log, release: func() {}}
 	if s.folder, err = newFolder(config.Parent); err != nil {
 		return s, err
 	}
+	release, err := backup.New(archived.Core()).Hold(ctx, "recovery in a scratch server")
+	if err != nil {
+		return s, err
+	}
+	s.release = sync.OnceFunc(release)
 	r := config.Restore
 	plan, err := restore.Prepare(ctx, archived, restore.Config{
 		Dir: s.folder.path(dataFolder), Contained: s.folder.path("tablespaces"), Mode: restore.Trial,
@@ -87,10 +96,14 @@ func (s *Server) Restore(ctx context.Context) error {
 }
 
 // Recover replays the WAL, and returns once the server has promoted. Nobody can log in yet.
-func (s *Server) Recover(ctx context.Context) error { return s.start(ctx, "the recovery failed") }
+func (s *Server) Recover(ctx context.Context) error {
+	defer s.release()
+	return s.start(ctx, "the recovery failed")
+}
 
 // Close ends the server, and removes its folder.
 func (s *Server) Close() error {
+	defer s.release()
 	if s.postmaster != nil {
 		s.postmaster.abort()
 	}
