@@ -54,7 +54,7 @@ func TestDrillOnTheOriginalsMachine(t *testing.T) {
 func drillBesideTheOriginal(t *testing.T, major int, flags string) {
 	t.Helper()
 	outside := pgtest.TempDir(t)
-	c := startSmall(t, major, "max_prepared_transactions = 2", "shared_preload_libraries = 'pg_stat_statements'")
+	c := startArchiving(t, major, "max_prepared_transactions = 2", "shared_preload_libraries = 'pg_stat_statements'")
 	c.shell().ok("cd " + outside + "; mkdir old new gone")
 	c.SQL("CREATE TABLESPACE old LOCATION '"+outside+"/old'", "CREATE TABLE early TABLESPACE old AS SELECT 1 n",
 		"ALTER SYSTEM SET external_pid_file = '"+outside+"/pid'", "ALTER SYSTEM SET logging_collector = on",

@@ -68,7 +68,7 @@ func (p *Plan) Run(ctx context.Context) (err error) {
 	if t.owner.Uid == 0 {
 		p.warn("the files belong to root, as which PostgreSQL does not run; give them to the server's user with chown -R")
 	}
-	if original, ok := datadir.At(cmp.Or(p.backup.Root.DataDir, p.Dir)); ok && original.IsInUse() {
+	if original, ok := datadir.At(cmp.Or(p.backup.Root.DataDir, p.Dir)); ok && original.IsInUse() && p.config.Contained == "" {
 		p.log.Info("the original is running on this machine, so start the copy on another port, as with pg_ctl -o '-p 5433'")
 	}
 	return t.publish(p.backup.Root.Control)
