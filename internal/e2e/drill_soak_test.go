@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
+	"github.com/pgcinch/pgcinch/internal/testutil/stores"
 )
 
 func TestSoakDrillOnEachMajor(t *testing.T) {
@@ -88,6 +89,22 @@ func TestSoakDrillOfAPinnedBackupWhoseLaterWALHasExpired(t *testing.T) {
 	w := c.shell()
 	w.ok("sleep 2; pgcinch expire --window 1s")
 	wantPhrases(t, w.ok(c.drillCommand("--skip-amcheck --backup "+pinned.ID+want)), "the end of the backup", "The drill passed")
+}
+
+func TestSoakDrillOfAnEncryptedArchiveOnS3(t *testing.T) {
+	t.Parallel()
+	pgtest.Need(t, "age-keygen")
+	server := stores.Start(t, stores.S3)
+	c := cluster{pgtest.Init(t, pgtest.Options{SegmentMiB: 1}), t, server.NewURL(t)}
+	w := withStore(t, c.archive, append(server.Env, fence(t)...))
+	public := " -r " + strings.TrimSpace(w.ok("age-keygen -o key; age-keygen -y key"))
+	c.Configure("archive_mode = on", setting("archive_command", ". "+w.path(".variables")+"; exec "+pushCommand(c.archive)+public))
+	c.startSmall()
+	w.ok(c.backupCommand(public))
+	c.advance()
+	w.want(failure, c.drillCommand(""), "--identity")
+	wantPhrases(t, w.ok(c.drillCommand("--json -i key"+c.hasLedger())), `"ok": true`, `"recorded": true`)
+	wantPhrases(t, w.ok("pgcinch status --json"), `"ok": true`, "recovery_seconds")
 }
 
 func TestSoakDrillLeavesNothingAfterASignal(t *testing.T) {
