@@ -89,6 +89,9 @@ func (a *Archive) Begin(ctx context.Context, options Options) (*Writer, error) {
 		return nil, err
 	}
 	lastRun := max(last, w.previous.lastExpired)
+	for run := range w.previous.keyed { // a killed run may have stored only its keys
+		lastRun = max(lastRun, run)
+	}
 	for b := range w.previous.bundles {
 		lastRun = max(lastRun, b.Run)
 	}

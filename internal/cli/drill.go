@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/backup/drill"
 	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/backup/scratch"
@@ -67,6 +68,11 @@ A query fails the drill if it raises an error, or returns a boolean that is not 
 		}
 		flags.limitCores()
 		progress.log, config.Restore.Progress, config.Jobs = flags.core.Log, progress.update, min(runtime.GOMAXPROCS(0), 8)
+		release, err := backup.New(a.Core()).Hold(ctx, "drill")
+		if err != nil {
+			return err
+		}
+		defer release()
 		report, err := drill.Run(untilStopped(ctx), a, config)
 		if progress.end(); err != nil && !*asJSON {
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/backup/verify"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal"
@@ -33,6 +34,11 @@ backups and files that are lost. Any problem makes the status 1.`,
 	flags = onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
 		flags.limitCores()
 		progress.log, config.Progress = flags.core.Log, progress.update
+		release, err := backup.New(a.Core()).Hold(ctx, "verify")
+		if err != nil {
+			return err
+		}
+		defer release()
 		report, err := verify.Run(ctx, a, config)
 		if progress.end(); err != nil {
 			return err

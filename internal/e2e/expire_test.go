@@ -36,6 +36,7 @@ func checkIslands(t *testing.T, major int) {
 	w.ok("pgcinch expire --window 1ms; pgcinch wal prune --no-backup " + primary.advance())
 	primary.wantBackups(2)
 	primary.ageArchive()
+	wantPhrases(t, w.ok("pgcinch verify; pgcinch wal verify; pgcinch status"), pinned.ID, last.ID)
 
 	primary.restore("--backup "+pinned.ID, "only to the end of the backup").recovers(then)
 	primary.restore("", last.ID).recovers(primary.ledger())
