@@ -107,11 +107,12 @@ func (v *verifier) skipChunksOf(ctx context.Context, summary *manifest.Summary) 
 		return err
 	}
 	for e, err := range b.Extents(ctx, files) {
-		if backup.EndsCheck(err) {
+		switch {
+		case backup.EndsCheck(err):
 			return err
-		} else if err != nil {
+		case err != nil:
 			v.charge(summary.ID, e.File, err)
-		} else {
+		default:
 			v.chunks.add(chunkKey(e))
 		}
 	}
