@@ -429,8 +429,12 @@ func (s *simulation) checkFreed(since time.Time, tiered map[*modelBackup]bool) {
 
 func TestSimulatedHistoriesKeepEveryPromise(t *testing.T) {
 	t.Parallel()
+	checkHistories(t, *histories)
+}
+
+func checkHistories(t *testing.T, count int) {
 	keys := newKeyPair(t)
-	for n := range uint64(*histories) {
+	for n := range uint64(count) {
 		if report := simulate(t.Context(), *firstSeed+n, keys, func(m *memory) storage.Store { return m }); report != "" {
 			t.Fatal(report)
 		}

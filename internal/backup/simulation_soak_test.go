@@ -1,0 +1,7 @@
+//go:build soak
+
+package backup
+
+import "testing"
+
+func TestSoakThousandsOfSimulatedHistories(t *testing.T) { checkHistories(t, 2000) }
