@@ -1,6 +1,6 @@
 //go:build soak
 
-package backup
+package backup_test
 
 import "testing"
 

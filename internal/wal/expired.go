@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
@@ -16,12 +18,71 @@ const expiredFolder = "pgcinch.expired/"
 // ErrExpired is a kind of ErrGap.
 var ErrExpired = errors.New("that WAL has been expired")
 
-// Stretch is the places from First up to End, which is not in it, on every timeline. A place is a walfile.Name's.
+// Stretch is the places from First up to End, which is not in it. A place is a walfile.Name's.
 type Stretch struct{ First, End uint64 }
 
-const stretchFormat = expiredFolder + "%016X-%016X"
+// expiry is a stretch that has been given up on the timelines up to one. A recovery of an old
+// backup starts a later timeline at the same places, and its segments are needed all the same.
+type expiry struct {
+	Stretch
+	upTo uint32
+}
 
-func (s Stretch) object() string { return fmt.Sprintf(stretchFormat, s.First, s.End) }
+const everyTimeline = math.MaxUint32
+
+func (e expiry) object() string {
+	name := fmt.Sprintf("%s%016X-%016X", expiredFolder, e.First, e.End)
+	if e.upTo == everyTimeline {
+		return name
+	}
+	return fmt.Sprintf("%s-%08X", name, e.upTo)
+}
+
+// Expired is the WAL that has been given up on purpose.
+type Expired map[uint32]Stretches // by the last timeline on which they are
+
+func expiredOf(records []expiry) Expired {
+	e := Expired{}
+	for _, r := range records {
+		e[r.upTo] = append(e[r.upTo], r.Stretch)
+	}
+	for upTo := range e {
+		e[upTo] = merged(e[upTo])
+	}
+	return e
+}
+
+// Has reports whether a file lies in WAL that has been given up.
+func (e Expired) Has(name walfile.Name) bool {
+	for upTo, stretches := range e {
+		if name.Timeline <= upTo && stretches.Has(name.Place) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e Expired) on(timeline uint32) Stretches {
+	var all []Stretch
+	for upTo, stretches := range e {
+		if timeline <= upTo {
+			all = append(all, stretches...)
+		}
+	}
+	return merged(all)
+}
+
+// records leaves out those that say no more than the records for later timelines do.
+func (e Expired) records() (all []expiry) {
+	for _, upTo := range slices.Sorted(maps.Keys(e)) {
+		for _, s := range e[upTo] {
+			if upTo == everyTimeline || !slices.ContainsFunc(e.on(upTo+1), func(wider Stretch) bool { return wider.First <= s.First && s.End <= wider.End }) {
+				all = append(all, expiry{s, upTo})
+			}
+		}
+	}
+	return all
+}
 
 // Stretches are in order, and no two touch.
 type Stretches []Stretch
@@ -32,11 +93,11 @@ func (s Stretches) Has(place uint64) bool {
 	return i < len(s) && s[i].First <= place
 }
 
-// covers reports whether a file was given up by an archive whose timelines' last segments are at ends. A recovery
-// of an old backup starts a timeline at places that are recorded already, and its segments are new all the same.
-func (s Stretches) covers(name walfile.Name, ends map[uint32]uint64) bool {
-	if name.Kind != walfile.Segment || !s.Has(name.Place) {
-		return name.Kind != walfile.History && s.Has(name.Place)
+// covers reports whether a file was given up by an archive whose timelines' last segments are at ends.
+// A timeline that goes on at places that are recorded already has new segments all the same.
+func (e Expired) covers(name walfile.Name, ends map[uint32]uint64) bool {
+	if name.Kind != walfile.Segment || !e.Has(name) {
+		return name.Kind != walfile.History && e.Has(name)
 	}
 	if end, ok := ends[name.Timeline]; ok {
 		return name.Place <= end
@@ -62,43 +123,46 @@ func merged(all []Stretch) (s Stretches) {
 
 // Expired returns the WAL that has been given up on purpose. Some of it may still be there,
 // if the removal was interrupted or the files came later.
-func (a *Archive) Expired(ctx context.Context) (Stretches, error) {
+func (a *Archive) Expired(ctx context.Context) (Expired, error) {
 	recorded, err := a.listExpired(ctx)
-	return merged(recorded), err
+	return expiredOf(recorded), err
 }
 
 // explain finds out whether a gap was made on purpose.
 func (a *Archive) explain(ctx context.Context, gap *gapError) error {
 	expired, err := a.Expired(ctx)
-	gap.expired = gap.missing.Kind == walfile.Segment && expired.Has(gap.missing.Place)
+	gap.expired = gap.missing.Kind == walfile.Segment && expired.Has(gap.missing)
 	return err
 }
 
-func (a *Archive) listExpired(ctx context.Context) (recorded []Stretch, _ error) {
+func (a *Archive) listExpired(ctx context.Context) (recorded []expiry, _ error) {
 	for object, err := range a.core.Store.List(ctx, expiredFolder, "") {
 		if err != nil {
 			return nil, err
 		}
-		var s Stretch
-		if _, err := fmt.Sscanf(object.Name, stretchFormat, &s.First, &s.End); err == nil && s.object() == object.Name {
+		s := expiry{upTo: everyTimeline}
+		_, _ = fmt.Sscanf(object.Name, expiredFolder+"%016X-%016X-%08X", &s.First, &s.End, &s.upTo) // the last part may be absent
+		if s.object() == object.Name {
 			recorded = append(recorded, s)
 		}
 	}
 	return recorded, nil
 }
 
-// recordExpired adds stretches to the record, before their WAL is removed. It writes the merged
+// recordExpired adds stretches of every timeline to the record, before their WAL is removed. It writes the merged
 // stretches before it removes their parts. The caller holds the upkeep lease.
 func (a *Archive) recordExpired(ctx context.Context, stretches ...Stretch) error {
 	recorded, err := a.listExpired(ctx)
 	if err != nil {
 		return err
 	}
-	return a.extendExpired(ctx, recorded, stretches)
+	return a.extendExpired(ctx, recorded, stretches, everyTimeline)
 }
 
-func (a *Archive) extendExpired(ctx context.Context, recorded, stretches []Stretch) error {
-	all := merged(slices.Concat(recorded, stretches))
+func (a *Archive) extendExpired(ctx context.Context, recorded []expiry, stretches []Stretch, upTo uint32) error {
+	expired := expiredOf(recorded)
+	expired[upTo] = merged(slices.Concat(expired[upTo], stretches))
+	all := expired.records()
 	for _, s := range all {
 		if !slices.Contains(recorded, s) {
 			if err := a.core.WriteMarker(ctx, s.object(), ""); err != nil {

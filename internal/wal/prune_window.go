@@ -131,9 +131,12 @@ func (w *Window) Outside(cut walfile.LSN, kept []retention.Backup) (free Stretch
 
 // Removal is WAL that has been found, and is to go.
 type Removal struct {
-	archive        *Archive
-	free, recorded []Stretch
-	doomed         []doomed
+	archive *Archive
+	free    []Stretch
+	// upTo is the last timeline that has any WAL.
+	upTo     uint32
+	recorded []expiry
+	doomed   []doomed
 }
 
 // PlanRemoval finds the WAL and the .backup files in stretches. Own are the archive's
@@ -149,6 +152,11 @@ func (w *Window) PlanRemoval(ctx context.Context, free Stretches, own []retentio
 		}
 	}
 	r := &Removal{archive: w.archive, free: free}
+	for id, t := range w.timelines {
+		if len(t.segments) > 0 || t.partials+t.backups > 0 {
+			r.upTo = max(r.upTo, id)
+		}
+	}
 	r.doomed, err = w.archive.findDoomed(ctx, func(name walfile.Name) bool {
 		t := w.timelines[name.Timeline]
 		return name.Kind != walfile.History && free.Has(name.Place) && t != nil && (name.Kind != walfile.Segment || name.Place < t.last)
@@ -164,7 +172,7 @@ func (r *Removal) Files() int64 { return int64(len(r.doomed)) }
 
 // Run records that the WAL is given up, and then removes it, oldest first.
 func (r *Removal) Run(ctx context.Context) error {
-	err := r.archive.extendExpired(ctx, r.recorded, r.free)
+	err := r.archive.extendExpired(ctx, r.recorded, r.free, r.upTo)
 	if err == nil {
 		_, err = r.archive.remove(ctx, r.doomed, Retention{})
 	}

@@ -24,7 +24,7 @@ type Map struct {
 	// labelled are the base backups that the .backup files tell of, but for those that a prune has retired.
 	labelled []retention.Backup
 	retired  map[string]bool
-	expired  Stretches
+	expired  Expired
 	// unread says why, for each history file that is there and not in History.
 	unread map[uint32]error
 }

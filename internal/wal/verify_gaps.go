@@ -70,7 +70,7 @@ func (a *Archive) Holes(ctx context.Context, m *Map) (holes []Hole, _ error) {
 		}
 	}
 	for id := range g.needed {
-		for _, gap := range m.withoutExpired(g.missing(id)) {
+		for _, gap := range m.withoutExpired(id, g.missing(id)) {
 			gap, err := a.stillMissing(ctx, id, gap, g.segmentSize)
 			if err != nil {
 				return nil, err
@@ -85,9 +85,10 @@ func (a *Archive) Holes(ctx context.Context, m *Map) (holes []Hole, _ error) {
 }
 
 // withoutExpired returns the parts of gaps that were not removed on purpose.
-func (m *Map) withoutExpired(gaps []run) (rest []run) {
+func (m *Map) withoutExpired(timeline uint32, gaps []run) (rest []run) {
+	expired := m.expired.on(timeline)
 	for _, gap := range gaps {
-		for _, s := range m.expired {
+		for _, s := range expired {
 			begin, end := walfile.Name{Place: s.First}.Start(m.SegmentSize), walfile.Name{Place: s.End}.Start(m.SegmentSize)
 			if begin < gap.end && end > gap.begin {
 				if gap.begin < begin {

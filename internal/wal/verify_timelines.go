@@ -102,7 +102,7 @@ func (v verifier) checkTimelines(ctx context.Context) error {
 func (v verifier) checkBackups(ctx context.Context) error {
 	latest, reaching := v.m.Latest(), 0
 	for _, b := range v.m.labelled {
-		if !v.m.hasStart(b) && v.m.expired.Has(v.m.firstSegment(b).Place) {
+		if !v.m.hasStart(b) && v.m.expired.Has(v.m.firstSegment(b)) {
 			v.outcome.warn("the WAL of the base backup of %s has expired", b.Name)
 		} else if !v.m.hasStart(b) {
 			// The .backup file may be archived just before the segment.

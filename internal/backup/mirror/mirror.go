@@ -214,7 +214,7 @@ func (m *Mirror) checkWAL(ctx context.Context, b manifest.Facts) error {
 		} else if has {
 			continue
 		}
-		if expired, err := m.to.Expired(ctx); err != nil || expired.Has(name.Place) {
+		if expired, err := m.to.Expired(ctx); err != nil || expired.Has(name) {
 			return cmp.Or(err, errExpired)
 		}
 		return fmt.Errorf("its segment %s %w", name.Text, errNoWAL)

@@ -124,7 +124,7 @@ func (v *verifier) replaySpans(ctx context.Context, filesChecked bool) (struck b
 			name := b.Ancestry.SegmentAt(min(stop, b.To-1), size)
 			v.WAL.Strike(name)
 			expired, listErr := v.wal.Expired(ctx)
-			if _, isGap := wal.MissingSegment(err); !isGap || !expired.Has(name.Place) { // or else it went during this run
+			if _, isGap := wal.MissingSegment(err); !isGap || !expired.Has(name) { // or else it went during this run
 				v.Problem(BadWAL, "%s stops a recovery: %v", name.Text, err)
 			}
 			return true, listErr

@@ -1,7 +1,8 @@
-package backup
+package backup_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -18,6 +19,7 @@ import (
 // memory is a store with a clock of its own, whose calls can be made to fail.
 type memory struct {
 	mu      sync.Mutex
+	name    string
 	now     time.Time
 	objects map[string]memoryObject
 	leases  map[*storage.Lease]bool
@@ -53,8 +55,8 @@ func (m *memory) has(name string) bool {
 
 func (m *memory) names() []string { return slices.Sorted(maps.Keys(m.objects)) }
 
-func (m *memory) Path(name string) string                    { return "memory/" + name }
-func (m *memory) Identity() string                           { return "memory" }
+func (m *memory) Path(name string) string                    { return m.name + "/" + name }
+func (m *memory) Identity() string                           { return m.name }
 func (m *memory) Capabilities() storage.Capabilities         { return storage.Capabilities{} }
 func (m *memory) Close() error                               { return nil }
 func (m *memory) Move(context.Context, string, string) error { return errors.ErrUnsupported }
@@ -155,12 +157,13 @@ func (m *memory) Create(_ context.Context, name string) (storage.Upload, error) 
 
 type memoryUpload struct {
 	bytes.Buffer
-	store *memory
-	name  string
+	store  *memory
+	name   string
+	stored time.Time
 }
 
-func (u *memoryUpload) SetTime(time.Time) {}
-func (u *memoryUpload) Discard()          {}
+func (u *memoryUpload) SetTime(t time.Time) { u.stored = t }
+func (u *memoryUpload) Discard()            {}
 
 func (u *memoryUpload) ReadBack() (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(u.Bytes())), nil
@@ -171,7 +174,7 @@ func (u *memoryUpload) Commit(context.Context, ...string) error {
 		if u.store.has(u.name) {
 			return storage.ErrExists
 		}
-		u.store.objects[u.name] = memoryObject{u.Bytes(), u.store.now}
+		u.store.objects[u.name] = memoryObject{u.Bytes(), cmp.Or(u.stored, u.store.now)}
 		return nil
 	})
 }
