@@ -18,7 +18,7 @@ type Backup struct {
 	archive  *Archive
 	keys     *keyring
 	indexKey *bundle.Key
-	table []manifest.Part // once Files has read it
+	table    []manifest.Part // once Files has read it
 }
 
 // Open reads the root of a backup's manifest.

@@ -149,8 +149,6 @@ type Input struct {
 	// Read fills a chunk. If Sequential is set it is called in order, before Add returns. Otherwise other goroutines call it later.
 	Read       func(chunk []byte, offset int64) error
 	Sequential bool
-	// Inspect, if set, is shown each chunk that has been read, on any goroutine.
-	Inspect func(chunk []byte, offset int64)
 }
 
 // InputOf returns the Input of a file whose content is at hand.
@@ -205,9 +203,6 @@ func (w *Writer) addChunk(f *fileInWork, i int) error {
 			err = f.Read(content, offset)
 		}
 		if err == nil {
-			if f.Inspect != nil {
-				f.Inspect(content, offset)
-			}
 			f.chunks[i], err = w.storeChunk(f, i, content)
 		}
 		if err != nil {

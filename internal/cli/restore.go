@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pgcinch/pgcinch/internal/backup"
+	"github.com/pgcinch/pgcinch/internal/backup/bundle"
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
 	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/cli/times"
@@ -31,7 +32,9 @@ import (
 func restoreAdvice() []advice {
 	return []advice{
 		{restore.ErrNoBackup, "check its URL, or take one with pgcinch backup"},
-		{restore.ErrAfterLastCommit, "leave the target out to recover everything"},
+		{restore.ErrAfterLastCommit, "if the server has later ones, run SELECT pg_switch_wal() there and try again; otherwise leave the target out, to recover everything"},
+		{restore.ErrUnarchivedTimeline, "start that server and let it archive, or restore to another folder; to lose its commits, remove that file"},
+		{bundle.ErrDamaged, "pgcinch verify tells which backups are sound, and restore takes one with --backup"},
 		{restore.ErrTwoBranches, "choose with --timeline"},
 		{restore.ErrStale, "mend that archive, or choose with --timeline"},
 		{restore.ErrNeedsBackup, "name it with --backup"},

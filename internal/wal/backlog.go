@@ -86,7 +86,7 @@ func (p pusher) pushAhead(ctx context.Context, path string, receipts cache.Cache
 	}
 	defer file.Close()
 	receipt, err := receiptFor(src, file)
-	if err != nil || receipts.Has(receipt) || isOfferedBack(src, file) {
+	if err != nil || receipts.Has(receipt) || isOfferedBack(src, file) || isStillStreamed(src) {
 		return err
 	}
 	if src.head.SystemID != p.markers.Owner {

@@ -202,6 +202,11 @@ func (f *fetcher) answerUnarchived(ctx context.Context, around index.Surrounding
 			return err
 		}
 	}
+	if !spooled.usable() {
+		if err := f.readUpToFork(ctx, spooled, m); err != nil {
+			return err
+		}
+	}
 	if f.padded != nil && spooled.usable() && !spooled.whole {
 		if spooled.size > f.padded.size {
 			*f.padded, *spooled = *spooled, *f.padded

@@ -32,6 +32,8 @@ type spooled struct {
 	content *spill.Buffer // nil if there is nothing to serve
 	size    int64         // without the zeros
 	whole   bool
+	// inherited means that it is no spool's, but what an earlier timeline has before the fork.
+	inherited bool
 	// later is a following segment of the same timeline that a spool has, if any.
 	later string
 }
@@ -137,7 +139,11 @@ func beginsWith(path string, prefix *io.SectionReader) bool {
 const paddedTime = 946_684_802
 
 func (f *fetcher) serveSpooled(s *spooled) error {
-	f.core.Log.Info("serving a segment from the receiver's spool", "file", f.wanted.Text)
+	if s.inherited {
+		f.core.Log.Info("serving a timeline's first segment up to the fork, since no more of it is archived", "file", f.wanted.Text)
+	} else {
+		f.core.Log.Info("serving a segment from the receiver's spool", "file", f.wanted.Text)
+	}
 	return f.writeDest(func(draft *durable.Draft) error {
 		if _, err := io.Copy(draft, s.content.Content()); err != nil || s.whole {
 			return err

@@ -89,7 +89,7 @@ func (a *Archive) Push(ctx context.Context, path string) error {
 		removeFetchDrafts(a.config.Disk, src.walDir)
 	}
 	if isOfferedBack(src, file) {
-		a.core.Log.Info("passing over an unfinished segment that came from a receiver's spool", "file", src.name.Text)
+		a.core.Log.Info("passing over an unfinished segment that a fetch has padded", "file", src.name.Text)
 		return nil
 	}
 	if a.redeemReceipt(ctx, src, file) {
@@ -102,6 +102,9 @@ func (a *Archive) Push(ctx context.Context, path string) error {
 	// The backlog waits for this: a server that is in conflict must not fill free names.
 	if held, err := p.confirmHeld(ctx, src); held || err != nil {
 		return err
+	}
+	if isStillStreamed(src) {
+		return fmt.Errorf("%s %w", src.name.Text, errStillStreamed)
 	}
 	return p.addWithBacklog(ctx, src)
 }

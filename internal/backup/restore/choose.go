@@ -66,15 +66,35 @@ func (p *Plan) choose(ctx context.Context, listed []backup.Listed) error {
 			return fmt.Errorf("the archive lacks %s, so no recovery can follow timeline %d; push that file from a server's pg_wal", walfile.HistoryOf(p.Timeline).Text, p.Timeline)
 		}
 		err := p.chooseBackup(ctx, m, listed)
+		if errors.Is(err, ErrAfterLastCommit) && p.Timeline != timelines[len(timelines)-1] {
+			err = p.stayOnAbandoned(ctx, m, listed, err)
+		}
 		if p.onLatest = p.Timeline >= m.Latest(); err == nil && !p.onLatest && p.config.Timeline == 0 {
 			p.warn("following timeline %d, and not the latest, %d", p.Timeline, m.Latest())
 		}
-		if !errors.Is(err, ErrUnreachable) {
+		if !errors.Is(err, ErrUnreachable) || p.Target != p.config.Target {
 			return err
 		}
 		first = cmp.Or(first, err)
 	}
 	return first
+}
+
+// stayOnAbandoned is for a time after the last commit of the timeline that was in use then. If the latest
+// has left out some of its commits, the recovery takes all of it. Otherwise it returns missed.
+func (p *Plan) stayOnAbandoned(ctx context.Context, m *wal.Map, listed []backup.Listed, missed error) error {
+	var fork walfile.LSN
+	for _, span := range m.History[m.Latest()] {
+		if i := p.ancestry.Index(span.Timeline); i >= 0 {
+			fork = min(span.End, p.ancestry[i].End)
+		}
+	}
+	if committed, err := p.wal.MayHaveCommit(ctx, p.span(p.ancestry, m.SegmentSize, fork, 0)); !committed || err != nil {
+		return cmp.Or(err, missed)
+	}
+	p.warn("recovering all of timeline %d, which was in use at %s and has no later commit", p.Timeline, p.Target)
+	p.Target = Target{LSN: p.replay.last}
+	return p.chooseBackup(ctx, m, listed)
 }
 
 // timelines returns those on which to look for the target, the likeliest first.

@@ -115,7 +115,8 @@ func (p *Plan) setRecovery(b *settingBlock) {
 	}
 	// A standby is to follow later promotions, unless the latest timeline is not the right one even now.
 	// So are the standbys that will inherit this file from a new primary.
-	if b.set("recovery_target_timeline", fmt.Sprint(p.Timeline)); p.Mode != Trial && p.onLatest && p.config.Timeline == 0 {
+	follows := p.Mode == Standby || p.Mode == Takeover && !p.Target.isSet()
+	if b.set("recovery_target_timeline", fmt.Sprint(p.Timeline)); follows && p.onLatest && p.config.Timeline == 0 {
 		b.set("recovery_target_timeline", "latest")
 	}
 	switch t := p.Target; {
@@ -142,6 +143,9 @@ func (p *Plan) setRecovery(b *settingBlock) {
 }
 
 func (p *Plan) setMode(b *settingBlock) {
+	if p.Mode != Trial && b.inherited["max_logical_replication_workers"] == "0" {
+		p.warn("the backup's configuration has max_logical_replication_workers = 0, as a trial's has; raise it, or subscriptions stand still")
+	}
 	switch p.Mode {
 	case Trial:
 		b.set("archive_mode", "off")

@@ -16,7 +16,7 @@ import (
 
 // replay is what a recovery meets on its way.
 type replay struct {
-	end        walfile.LSN // after the last record
+	last, end  walfile.LSN // of the last record
 	lastCommit time.Time
 	limits     xlog.Limits
 	// tablespaces are the locations that CREATE TABLESPACE names. inPlace means that one names none.
@@ -74,6 +74,7 @@ func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
 	case broken:
 		p.warn("the archive alone takes the recovery only to %s: %v", r.end, err)
 	case p.Target.isSet():
+		p.replay = r
 		return p.explainMissedTarget(r)
 	}
 	p.Checked, p.Stop, p.LastCommit, p.replay = true, cmp.Or(r.stop, max(r.end, p.Backup.End)), r.lastCommit, r
@@ -140,7 +141,7 @@ func (p *Plan) read(ctx context.Context, before walfile.LSN) (r replay, _ error)
 }
 
 func (r *replay) add(record *xlog.Record, end xlog.TransactionEnd) {
-	if r.end = walfile.LSN(record.End); end.Committed {
+	if r.last, r.end = walfile.LSN(record.LSN), walfile.LSN(record.End); end.Committed {
 		r.lastCommit = end.Time
 	}
 	r.needs.Add(record)

@@ -3,6 +3,7 @@ package restore
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,6 +30,11 @@ func (p *Plan) findUnarchivedWAL(ctx context.Context) error {
 	files, _ := os.ReadDir(p.Dir + "/pg_wal") // an interrupted restore may have made none
 	for _, file := range files {
 		name, err := walfile.Parse(file.Name())
+		if err == nil && name.Kind == walfile.History {
+			if err := p.checkOwnTimeline(ctx, name); err != nil {
+				return err
+			}
+		}
 		if err != nil || name.Kind != walfile.Segment {
 			continue
 		}
@@ -58,9 +64,27 @@ func (p *Plan) findUnarchivedWAL(ctx context.Context) error {
 	if len(kept) > 0 {
 		p.warn("pg_wal keeps what the archive lacks, %s to %s; a recovery that gets there replays that too", kept[0], kept[len(kept)-1])
 	}
+	if len(kept) > len(p.readyWAL) && p.Mode == Trial {
+		p.warn("a trial uses up %s and archives nothing, so copy that file elsewhere first, or restore with --takeover", kept[len(kept)-1])
+	}
 	if len(dropped) > 0 {
 		p.warn("pg_wal loses what was waiting to be archived and is not on this recovery's path, %s to %s", dropped[0], dropped[len(dropped)-1])
 	}
+	return nil
+}
+
+// ErrUnarchivedTimeline means that the destination was promoted to be a primary, and has all its commits since to itself.
+var ErrUnarchivedTimeline = errors.New("has the only copy of a timeline that was waiting to be archived")
+
+// checkOwnTimeline is for a history file in the destination.
+func (p *Plan) checkOwnTimeline(ctx context.Context, history walfile.Name) error {
+	if has, err := p.wal.Has(ctx, history); has || err != nil {
+		return err
+	}
+	if mark := "pg_wal/archive_status/" + history.Text + ".ready"; datadir.Dir(p.Dir).Has(mark) {
+		return fmt.Errorf("%s %w, as %s shows", p.Dir, ErrUnarchivedTimeline, mark)
+	}
+	p.warn("the destination loses its timeline %d, which the archive lacks, with all that only it has", history.Timeline)
 	return nil
 }
 

@@ -139,7 +139,7 @@ func (r *run) store(ctx context.Context, started time.Time) (*manifest.Summary, 
 	for _, t := range r.start.Tablespaces {
 		root.Tablespaces = append(root.Tablespaces, manifest.Tablespace(t))
 	}
-	ancestry, err := r.storeHistory(ctx)
+	ancestry, history, err := r.ancestry(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,12 @@ func (r *run) store(ctx context.Context, started time.Time) (*manifest.Summary, 
 	}
 	var summary *manifest.Summary
 	steps, ctx := errgroup.WithContext(ctx)
-	steps.Go(func() error { return r.awaitWAL(ctx, facts, ancestry, end.Label) })
+	steps.Go(func() error {
+		if err := r.awaitWAL(ctx, facts, ancestry, end.Label); err != nil {
+			return err
+		}
+		return r.storeHistory(ctx, facts, ancestry, history)
+	})
 	steps.Go(func() (err error) {
 		summary, err = r.writer.Finish(facts, root)
 		return err

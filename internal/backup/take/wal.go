@@ -79,7 +79,7 @@ func (r *run) watchArchiving(ctx context.Context, fail context.CancelCauseFunc) 
 		err := r.wal.Await(ctx, before, r.WALTimeout/3)
 		// Archiving may have begun with this very segment.
 		if has, _ := r.wal.Has(ctx, first); errors.Is(err, wal.ErrNotArriving) && !has && ctx.Err() == nil {
-			fail(fmt.Errorf("%w: %w", err, ErrNotArchiving))
+			fail(blameArchiving(err))
 		}
 	})
 	return func() { cancel(); watching.Wait() }, nil
@@ -95,12 +95,29 @@ func (r *run) ancestry(ctx context.Context) (_ walfile.Ancestry, text string, er
 
 // storeHistory archives the timeline's history file, which a server that began to archive after its
 // promotion never does. If the archive has another, two servers have taken one timeline's number.
-func (r *run) storeHistory(ctx context.Context) (walfile.Ancestry, error) {
-	ancestry, text, err := r.ancestry(ctx)
-	if timeline := r.source.Cluster.Timeline; err == nil && timeline > 1 {
-		err = r.wal.Put(ctx, walfile.HistoryOf(timeline), io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
+// It waits for WAL of that timeline: a trial's history would turn later recoveries away from the real one.
+func (r *run) storeHistory(ctx context.Context, facts manifest.Facts, ancestry walfile.Ancestry, text string) error {
+	history := walfile.HistoryOf(r.source.Cluster.Timeline)
+	if history.Timeline == 1 {
+		return nil
 	}
-	return ancestry, err
+	proof := ancestry.SegmentAt(cmp.Or(facts.OwnWAL, facts.End)-1, facts.SegmentSize)
+	if has, err := r.wal.Has(ctx, history); err != nil {
+		return err
+	} else if has || proof.Timeline != history.Timeline {
+		proof = history
+	}
+	if err := r.wal.Await(ctx, proof, r.WALTimeout); err != nil {
+		return blameArchiving(err)
+	}
+	return r.wal.Put(ctx, history, io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
+}
+
+func blameArchiving(err error) error {
+	if errors.Is(err, wal.ErrNotArriving) {
+		return fmt.Errorf("%w: %w", err, ErrNotArchiving)
+	}
+	return err
 }
 
 // addUnarchivedWAL stores a standby's last segment with the backup, unless the archive has it, and
@@ -116,10 +133,8 @@ func (r *run) addUnarchivedWAL(ctx context.Context, facts manifest.Facts, ancest
 	if err := r.source.CopyWAL(ctx, name.Timeline, start, facts.End, &segment); err != nil {
 		return 0, err
 	}
-	for zeros := make([]byte, 64<<10); segment.Content().Size() < facts.SegmentSize; {
-		if _, err := segment.Write(zeros[:min(int64(len(zeros)), facts.SegmentSize-segment.Content().Size())]); err != nil {
-			return 0, err
-		}
+	if err := segment.PadTo(facts.SegmentSize); err != nil {
+		return 0, err
 	}
 	return start, r.writer.Add(backup.InputOf("pg_wal/"+name.Text, manifest.Regular, segment.Content()))
 }
@@ -132,11 +147,8 @@ func (r *run) awaitWAL(ctx context.Context, facts manifest.Facts, ancestry walfi
 	for lsn := facts.Start.SegmentStart(size); lsn < end && waiting.Err() == nil; lsn += walfile.LSN(size) {
 		waits.Go(func() error { return r.wal.Await(waiting, ancestry.SegmentAt(lsn, size), r.WALTimeout) })
 	}
-	switch err := waits.Wait(); {
-	case errors.Is(err, wal.ErrNotArriving):
-		return fmt.Errorf("%w: %w", err, ErrNotArchiving)
-	case err != nil:
-		return err
+	if err := waits.Wait(); err != nil {
+		return blameArchiving(err)
 	}
 	return r.checkCheckpoint(ctx, facts, ancestry, label)
 }

@@ -48,6 +48,14 @@ func (b *Buffer) Write(p []byte) (int, error) {
 	return written + n, err
 }
 
+// PadTo adds zeros until the stream has a size.
+func (b *Buffer) PadTo(size int64) (err error) {
+	for zeros := make([]byte, bufferChunk); b.size < size && err == nil; {
+		_, err = b.Write(zeros[:min(bufferChunk, size-b.size)])
+	}
+	return err
+}
+
 // ReadAt implements io.ReaderAt.
 func (b *Buffer) ReadAt(p []byte, offset int64) (int, error) {
 	read := 0
