@@ -59,7 +59,7 @@ func TestABackupOfATrialAddsNoTimeline(t *testing.T) {
 	trial := live.restore("")
 	trial.recoverAndPromote()
 	standby := trial.backup()
-	standby.shell().ok("cd " + standby.DataDir + "; rm recovery.signal")
+	standby.shell().ok("cd " + standby.DataDir + "; rm recovery.signal; sed -i /^recovery_target/d postgresql.auto.conf")
 	standby.follow(trial)
 	standby.shell().want(failure, standby.backupCommand("--wal-timeout 1s"), "has not reached the archive")
 	if stored := live.stored("00000002*"); len(stored) > 0 {
