@@ -60,11 +60,11 @@ func smallTree() tree {
 }
 
 // control returns a pg_control with a secret.
-func control(secret byte) []byte {
+func control() []byte {
 	content, le := make([]byte, 288), binary.LittleEndian
 	le.PutUint64(content[208:], math.Float64bits(1234567))
 	le.PutUint32(content[228:], 1<<20)
-	content[287] = secret
+	content[287] = 1
 	return le.AppendUint32(content, crc32.Checksum(content, crc32.MakeTable(crc32.Castagnoli)))
 }
 
@@ -90,7 +90,7 @@ func openFixture(t *testing.T, dir string, keys seal.Keys) *fixture {
 	f.options.Cache = cache.Place{Disk: durable.NewDisk(durable.OS{}), Dir: t.TempDir() + "/cache", Archive: dir}
 	f.options.Control = func(context.Context) ([]byte, error) {
 		f.controlReads++
-		return control(1), nil
+		return control(), nil
 	}
 	return f
 }
@@ -135,7 +135,7 @@ func (f *fixture) store(files tree) (*manifest.Summary, error) {
 		}
 	}
 	facts := manifest.Facts{SegmentSize: 1 << 20, StartTimeline: 1, EndTimeline: 1, Start: 1, End: 2, Ended: time.Now()}
-	return w.Finish(facts, &manifest.Root{Label: "label", Control: string(control(1))})
+	return w.Finish(facts, &manifest.Root{Label: "label", Control: string(control())})
 }
 
 func (f *fixture) tryTake(files tree) (*manifest.Summary, error) {

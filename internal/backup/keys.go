@@ -91,9 +91,8 @@ func unwrapIndexKey(wrapped, control []byte) (*bundle.Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, err := key.Open(wrapped)
-	if err != nil || len(index) != len(key) {
-		return nil, nil // another secret is no failure: the backup starts afresh
+	if index, err := key.Open(wrapped); err == nil && len(index) == len(key) {
+		return (*bundle.Key)(index), nil
 	}
-	return (*bundle.Key)(index), nil
+	return nil, nil // another secret is no failure: the backup starts afresh
 }

@@ -274,7 +274,7 @@ func (s *simulation) backUpOf(on *server) {
 	b.moment = moment{*on, s.store.now}
 	s.mayFail(25)
 	err := s.writer.Exclusively(s.ctx, func(ctx context.Context) error {
-		w, err := s.writer.Begin(ctx, backup.Options{Cache: noCache, Control: func(context.Context) ([]byte, error) { return backup.ControlFile(1), nil }})
+		w, err := s.writer.Begin(ctx, backup.Options{Cache: noCache, Control: func(context.Context) ([]byte, error) { return backup.ControlFile(), nil }})
 		if err != nil {
 			return err
 		}
@@ -287,7 +287,7 @@ func (s *simulation) backUpOf(on *server) {
 		b.summary, err = w.Finish(manifest.Facts{
 			SystemID: simulatedCluster, SegmentSize: simulatedSegment, StartTimeline: on.timeline, EndTimeline: on.timeline,
 			Start: position(b.start) + 40, End: position(len(on.segments)), Ended: b.time,
-		}, &manifest.Root{Control: string(backup.ControlFile(1))})
+		}, &manifest.Root{Control: string(backup.ControlFile())})
 		if err != nil {
 			return err
 		}

@@ -44,11 +44,11 @@ func Commands() *cobra.Command { return newRoot(durable.NewDisk(durable.OS{})) }
 
 func newRoot(disk *durable.Disk) *cobra.Command {
 	root := newGroup("pgcinch", "Shrink PostgreSQL's backups, WAL, connections and bulk loads",
-		ordinary(perSegment(newCompress(disk))), ordinary(perSegment(newDecompress(disk))),
-		ordinary(newInspect()), ordinary(perSegment(newDemo(disk))),
-		ordinary(newExpire(disk)), ordinary(newPin(disk)), ordinary(newUnpin(disk)), ordinary(newDelete(disk)),
-		ordinary(newStatus(disk)), ordinary(newVerify(disk)),
-		ordinary(newBackup(disk)), ordinary(newRestore(disk)), ordinary(newDrill(disk)), ordinary(newCopy(disk)), newWAL(disk), ordinary(newUpgrade(disk)), newLink(), newJournal(), ordinary(newGpfdist()), ordinary(newVersion()))
+		failsWith1(perSegment(newCompress(disk))), failsWith1(perSegment(newDecompress(disk))),
+		failsWith1(newInspect()), failsWith1(perSegment(newDemo(disk))),
+		failsWith1(newExpire(disk)), failsWith1(newPin(disk)), failsWith1(newUnpin(disk)), failsWith1(newDelete(disk)),
+		failsWith1(newStatus(disk)), failsWith1(newVerify(disk)),
+		failsWith1(newBackup(disk)), failsWith1(newRestore(disk)), failsWith1(newDrill(disk)), failsWith1(newCopy(disk)), newWAL(disk), failsWith1(newUpgrade(disk)), newLink(), newJournal(), failsWith1(newGpfdist()), failsWith1(newVersion()))
 	root.Long = root.Short + `.
 
 Every flag has a variable: --archive is PGCINCH_ARCHIVE. The commands that use

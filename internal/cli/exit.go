@@ -25,18 +25,18 @@ const (
 	statusAbort = 200
 )
 
-const ordinaryKey = "ordinary"
+const failsWith1Key = "failsWith1"
 
-// ordinary marks a command that is never a restore_command, and so may fail with status 1.
-func ordinary(cmd *cobra.Command) *cobra.Command {
-	cmd.Annotations = map[string]string{ordinaryKey: "true"}
+// failsWith1 marks a command that is never a restore_command, and so may fail with status 1.
+func failsWith1(cmd *cobra.Command) *cobra.Command {
+	cmd.Annotations = map[string]string{failsWith1Key: "true"}
 	return cmd
 }
 
 // failureStatus returns the status with which this command line fails. A line
 // that names no known command may be a mistyped restore_command.
 func failureStatus(root *cobra.Command, args []string) int {
-	if cmd, _, err := root.Find(args); err == nil && cmd.Annotations[ordinaryKey] != "" {
+	if cmd, _, err := root.Find(args); err == nil && cmd.Annotations[failsWith1Key] != "" {
 		return statusFailed
 	}
 	return statusAbort

@@ -17,8 +17,8 @@ import (
 
 func newJournal() *cobra.Command {
 	return newGroup("journal", "Write, read and check a compressed log",
-		ordinary(newJournalAppend()), ordinary(newJournalCat()), ordinary(newJournalVerify()),
-		ordinary(newJournalStats()), ordinary(newJournalSalvage()))
+		failsWith1(newJournalAppend()), failsWith1(newJournalCat()), failsWith1(newJournalVerify()),
+		failsWith1(newJournalStats()), failsWith1(newJournalSalvage()))
 }
 
 func addJournalFlags(flags *pflag.FlagSet) *journal.Options {

@@ -17,7 +17,7 @@ import (
 
 func newLink() *cobra.Command {
 	return newGroup("link", "Compress the connections between PostgreSQL's clients and server",
-		ordinary(newKeygen()), ordinary(newLinkServer()), ordinary(newLinkClient()), ordinary(newLinkRun()))
+		failsWith1(newKeygen()), failsWith1(newLinkServer()), failsWith1(newLinkClient()), failsWith1(newLinkRun()))
 }
 
 func newKeygen() *cobra.Command {

@@ -15,9 +15,9 @@ import (
 
 func newWAL(disk *durable.Disk) *cobra.Command {
 	return newGroup("wal", "Keep a WAL archive",
-		ordinary(newPush(disk)), newFetch(disk), ordinary(newWALReceive(disk)),
-		ordinary(newWALAnalyze(disk)),
-		ordinary(newWALList(disk)), ordinary(newWALVerify(disk)), ordinary(newWALPrune(disk)), ordinary(newWALConvert(disk)))
+		failsWith1(newPush(disk)), newFetch(disk), failsWith1(newWALReceive(disk)),
+		failsWith1(newWALAnalyze(disk)),
+		failsWith1(newWALList(disk)), failsWith1(newWALVerify(disk)), failsWith1(newWALPrune(disk)), failsWith1(newWALConvert(disk)))
 }
 
 func newPush(disk *durable.Disk) *cobra.Command {

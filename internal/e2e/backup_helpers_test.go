@@ -11,9 +11,9 @@ import (
 )
 
 // startSmall returns startArchiving's cluster with a third of the files.
-func startSmall(t *testing.T, major int, config ...string) cluster {
+func startSmall(t *testing.T, major int) cluster {
 	t.Helper()
-	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1, Config: config})
+	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1})
 	c.startSmall()
 	return c
 }

@@ -179,12 +179,12 @@ func TestStatusFollowsTimelinesWithAndWithoutTheKey(t *testing.T) {
 	}
 	live.restore("--timeline 1" + toTime(r.Spans[0].To.Add(-time.Microsecond))).recovers(abandoned)
 
+	live.restore("").recovers(live.ledger())
+
 	trial := live.restore("--takeover")
 	trial.recoverAndPromote()
-	if trial.wantArchived("00000003.history"); trial.ledger() != live.ledger() {
-		t.Error("timeline 2 does not recover")
-	}
-	trial.Crash()
+	trial.wantArchived("00000003.history")
+	trial.Crash() // before a query's hint bits can fill a segment
 	live.advance()
 	live.Stop()
 	if r := live.status("", status.StrayTimeline); r.Live != 2 || r.Backups[0].Reaches != r.Timelines[1].Held[0].End {

@@ -47,7 +47,6 @@ func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
 		searched = 0
 	}
 	r, err := p.read(ctx, searched)
-	broken := errors.Is(err, wal.ErrGap)
 	switch consistent := r.end >= p.Backup.End || p.Backup.OwnWAL != 0 && p.hasWALBeforeOwn(ctx); {
 	case errors.Is(err, wal.ErrUnknownWAL) && !p.Target.mustBeFound():
 		p.warn("the WAL is not checked: %v", err)
@@ -55,30 +54,42 @@ func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
 	case r.stop != 0 && r.stop < p.Backup.End:
 		return errNotAfterBackup
 	case r.stop != 0:
-	case err != nil && !broken:
+	case err != nil && !errors.Is(err, wal.ErrGap):
 		return err
 	case !consistent && p.config.StopAtGap:
 		return fmt.Errorf("the backup %s %w: its WAL ends at %s, before the backup does", p.Backup.ID, errBackupUnusable, r.end)
 	case !consistent:
 		return cmp.Or(err, fmt.Errorf("the WAL ends at %s, although the backup %s goes on to %s: %w", max(r.end, p.Backup.Start), p.Backup.ID, p.Backup.End, wal.ErrGap))
-	case errors.Is(err, wal.ErrExpired) && p.config.Backup != 0 && !p.Target.isSet() && p.Mode != Standby:
-		p.warn("recovering only to the end of the backup, at %s, because the WAL after it has been expired", FormatTime(p.Backup.Ended))
-		if r, err = p.read(ctx, p.Backup.End); err != nil && !errors.Is(err, wal.ErrExpired) {
+	default:
+		if r, err = p.acceptEnd(ctx, r, err); err != nil {
 			return err
 		}
-		p.BackupOnly = true
-	case errors.Is(err, wal.ErrExpired) && (!p.config.StopAtGap || p.Target.isSet()):
-		return fmt.Errorf("%s cannot be reached from the backup %s, which ended at %s: %w", p.Target, p.Backup.ID, FormatTime(p.Backup.Ended), err)
-	case broken && (p.Target.isSet() || !p.config.StopAtGap && p.Mode != Standby):
-		return err
-	case broken:
-		p.warn("the archive alone takes the recovery only to %s: %v", r.end, err)
-	case p.Target.isSet():
-		p.replay = r
-		return p.explainMissedTarget(r)
 	}
 	p.Checked, p.Stop, p.LastCommit, p.replay = true, cmp.Or(r.stop, max(r.end, p.Backup.End)), r.lastCommit, r
 	return nil
+}
+
+// acceptEnd is for WAL that makes the backup consistent, and then ends before any target. The gap is nil at the true end.
+func (p *Plan) acceptEnd(ctx context.Context, r replay, gap error) (replay, error) {
+	switch expired := errors.Is(gap, wal.ErrExpired); {
+	case expired && p.config.Backup != 0 && !p.Target.isSet() && p.Mode != Standby:
+		p.warn("recovering only to the end of the backup, at %s, because the WAL after it has been expired", FormatTime(p.Backup.Ended))
+		r, err := p.read(ctx, p.Backup.End)
+		if p.BackupOnly = err == nil || errors.Is(err, wal.ErrExpired); p.BackupOnly {
+			return r, nil
+		}
+		return r, err
+	case expired && (!p.config.StopAtGap || p.Target.isSet()):
+		return r, fmt.Errorf("%s cannot be reached from the backup %s, which ended at %s: %w", p.Target, p.Backup.ID, FormatTime(p.Backup.Ended), gap)
+	case gap != nil && (p.Target.isSet() || !p.config.StopAtGap && p.Mode != Standby):
+		return r, gap
+	case gap != nil:
+		p.warn("the archive alone takes the recovery only to %s: %v", r.end, gap)
+	case p.Target.isSet():
+		p.replay = r
+		return r, p.explainMissedTarget(r)
+	}
+	return r, nil
 }
 
 // hasWALBeforeOwn reports whether the archive leads up to the segment that a standby's backup holds itself.

@@ -47,7 +47,8 @@ func ParseControl(content []byte) (c Control, err error) {
 	// The CRC follows the last field, whose place depends on the version.
 	table := crc32.MakeTable(crc32.Castagnoli)
 	end := float + 24 + len(c.Secret)
-	for ; end+4 <= len(content) && crc32.Checksum(content[:end], table) != le.Uint32(content[end:]); end += 4 {
+	for end+4 <= len(content) && crc32.Checksum(content[:end], table) != le.Uint32(content[end:]) {
+		end += 4
 	}
 	if end+4 > len(content) {
 		return c, errControl

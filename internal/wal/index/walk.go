@@ -53,7 +53,7 @@ const (
 // It is for telling a user who has named the wrong level of another tool's tree.
 func (x Index) WALBelow(ctx context.Context, folders []string) (found []string) {
 	queue := slices.Clone(folders)
-	for i := 0; i < min(len(queue), maxFoldersVisited); i++ {
+	for i := 0; i < len(queue) && i < maxFoldersVisited; i++ {
 		folder, seen := queue[i], 0
 		if strings.Count(folder, "/") >= maxDepth || strings.HasPrefix(strings.TrimPrefix(folder, "."), "pgcinch") {
 			continue

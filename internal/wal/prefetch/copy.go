@@ -9,9 +9,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
-	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 // Copy is what a Copier wrote. It is valid only during the call that offers it.

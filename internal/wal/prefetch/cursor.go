@@ -5,8 +5,8 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/archive/cache"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 )
 
 // maxBytes bounds what one recovery keeps in the cache.

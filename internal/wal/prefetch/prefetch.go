@@ -12,10 +12,10 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/pgcinch/pgcinch/internal/archive/cache"
 	"github.com/pgcinch/pgcinch/internal/pg/datadir"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
-	"github.com/pgcinch/pgcinch/internal/archive/cache"
 )
 
 const (
