@@ -18,14 +18,14 @@ import (
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
-// Copier brings one archive's WAL to another. It takes a name that the destination has for the same file.
+// Copier brings one archive's WAL to another. It returns ErrDiverged if another server's WAL is there.
 type Copier struct {
 	from, to       *Archive
 	source, target archive.Markers
 	// anew is set if files are decoded, and encrypted to the destination's keys.
 	anew bool
-	// newest is the source's last segment, or zero if a file may yet arrive before that.
-	newest walfile.Name
+	// ends are the source's segments after which another may arrive, in order.
+	ends []walfile.Name
 }
 
 // Copied is what a Copier has done.
@@ -54,7 +54,7 @@ func NewCopier(ctx context.Context, from, to *Archive, anew bool) (_ *Copier, er
 
 // CopyAll lists both archives, and copies what the destination lacks and has not expired.
 func (c *Copier) CopyAll(ctx context.Context, done *Copied) error {
-	held, ends, err := c.to.names(ctx)
+	held, err := c.to.listFiles(ctx)
 	if err != nil {
 		return err
 	}
@@ -63,38 +63,28 @@ func (c *Copier) CopyAll(ctx context.Context, done *Copied) error {
 	if err != nil {
 		return err
 	}
+	offered, err := c.from.listFiles(ctx)
+	if err != nil {
+		return err
+	}
+	if err := offered.agree(ctx, held); err != nil {
+		return err
+	}
 	var missing []index.Entry
 	var segments []walfile.Name
-	for e, err := range c.from.index.Entries(ctx) {
-		if err != nil {
-			return err
-		}
+	for key, e := range offered.files {
 		if e.Name.Kind == walfile.Segment && !e.IsVariant() {
 			segments = append(segments, e.Name)
 		}
-		if key := copyKey(e); !held[key] && !expired.covers(e.Name, ends) {
-			held[key], missing = true, append(missing, e)
+		if _, has := held.files[key]; !has && !expired.covers(e.Name, held.ends) {
+			missing = append(missing, e)
 		}
 	}
 	slices.SortFunc(missing, func(a, b index.Entry) int {
 		return cmp.Or(cmp.Compare(copyStage(a), copyStage(b)), cmp.Compare(a.Name.Place, b.Name.Place), cmp.Compare(a.Name.Text, b.Name.Text))
 	})
-	c.newest = settledEnd(segments)
+	c.ends = openEnds(segments)
 	return c.copyInOrder(ctx, missing, done)
-}
-
-// names also returns the place of each timeline's last segment.
-func (a *Archive) names(ctx context.Context) (names map[string]bool, ends map[uint32]uint64, _ error) {
-	names, ends = map[string]bool{}, map[uint32]uint64{}
-	for e, err := range a.index.Entries(ctx) {
-		if err != nil {
-			return nil, nil, err
-		}
-		if names[copyKey(e)] = true; e.Name.Kind == walfile.Segment {
-			ends[e.Name.Timeline] = max(ends[e.Name.Timeline], e.Name.Place)
-		}
-	}
-	return names, ends, nil
 }
 
 // copyKey is the same for a file in any form and layout.
@@ -119,19 +109,17 @@ func copyStage(e index.Entry) int {
 	}
 }
 
-// settledEnd returns the last segment of the last timeline, unless a parallel push may still fill a gap before it.
-func settledEnd(segments []walfile.Name) walfile.Name {
-	if len(segments) == 0 {
-		return walfile.Name{}
-	}
+// openEnds returns each timeline's last segment, and those before a gap that a parallel push may still fill.
+// No timeline is known to have ended: a server may write on after another has forked from it.
+func openEnds(segments []walfile.Name) (ends []walfile.Name) {
 	slices.SortFunc(segments, func(a, b walfile.Name) int { return cmp.Compare(a.Text, b.Text) })
-	segments = slices.Compact(segments)
-	for i := max(1, len(segments)-maxBacklog); i < len(segments); i++ {
-		if before := segments[i-1]; before.Timeline == segments[i].Timeline && !slices.Contains(successors(before), segments[i]) {
-			return walfile.Name{}
+	for i, s := range segments {
+		isRecent := i+maxBacklog >= len(segments) || segments[i+maxBacklog].Timeline != s.Timeline
+		if isRecent && (i+1 == len(segments) || !slices.Contains(successors(s), segments[i+1])) {
+			ends = append(ends, s)
 		}
 	}
-	return segments[len(segments)-1]
+	return ends
 }
 
 // successors are the names that may follow a segment, whatever its size, the likelier first.
@@ -144,29 +132,32 @@ func successors(segment walfile.Name) []walfile.Name {
 	return slices.Compact(names)
 }
 
-// CopyNext copies the segments that follow those of the last CopyAll, with a few requests however
-// large the archives are. It reports false, and does nothing, if only CopyAll can tell what is new.
+// CopyNext copies the segments that follow those of the last CopyAll, with a few requests a timeline however
+// large the archives are. It reports false, and copies nothing, if only CopyAll can tell what is new.
 func (c *Copier) CopyNext(ctx context.Context, done *Copied) (enough bool, _ error) {
-	if c.newest.Text == "" {
+	if len(c.ends) == 0 {
 		return false, nil
 	}
-	if promoted, err := c.from.Has(ctx, walfile.HistoryOf(c.newest.Timeline+1)); promoted || err != nil {
+	if promoted, err := c.from.Has(ctx, walfile.HistoryOf(c.ends[len(c.ends)-1].Timeline+1)); promoted || err != nil {
 		return false, err
 	}
 	var next []index.Entry
-	for candidates := successors(c.newest); len(candidates) > 0 && len(next) <= maxBacklog; {
-		found, err := c.from.index.Lookup(ctx, candidates[0])
-		if err != nil {
-			return false, err
-		}
-		if candidates = candidates[1:]; len(found.Entries) > 0 {
-			next, candidates = append(next, found.Entries[0]), successors(found.Entries[0].Name)
+	for i, end := range c.ends {
+		beforeGap := i+1 < len(c.ends) && c.ends[i+1].Timeline == end.Timeline
+		for candidates := successors(end); len(candidates) > 0; {
+			found, err := c.from.index.Lookup(ctx, candidates[0])
+			if err != nil {
+				return false, err
+			}
+			if candidates = candidates[1:]; len(found.Entries) == 0 {
+				continue
+			} else if beforeGap || len(next) == maxBacklog {
+				return false, nil
+			}
+			e := found.Entries[0]
+			next, candidates, c.ends[i] = append(next, e), successors(e.Name), e.Name
 		}
 	}
-	if len(next) == 0 || len(next) > maxBacklog {
-		return len(next) == 0, nil
-	}
-	c.newest = next[len(next)-1].Name
 	return true, c.copyInOrder(ctx, next, done)
 }
 
@@ -223,7 +214,7 @@ func (c *Copier) commit(ctx context.Context, p preparedCopy, done *Copied) error
 	}
 	err := p.upload.Commit(ctx, p.aliases...)
 	if errors.Is(err, storage.ErrExists) { // a push or another copy was quicker
-		return nil
+		return c.checkRival(ctx, p.name)
 	} else if err != nil {
 		return err
 	}
@@ -231,6 +222,20 @@ func (c *Copier) commit(ctx context.Context, p preparedCopy, done *Copied) error
 		done.Unchecked++
 	}
 	return nil
+}
+
+// checkRival compares a file that has reached the destination by another way. Once later
+// segments were copied, the last one that both hold would no longer show a difference.
+func (c *Copier) checkRival(ctx context.Context, name walfile.Name) error {
+	var both [2]listing
+	for i, a := range []*Archive{c.from, c.to} {
+		found, err := a.index.Lookup(ctx, name)
+		if err != nil || len(found.Entries) == 0 {
+			return err
+		}
+		both[i] = listing{Archive: a, files: map[string]index.Entry{name.Text: found.Entries[0]}}
+	}
+	return both[0].agree(ctx, both[1])
 }
 
 // prepare looks the file up again, since a prune or a conversion may have come after the listing.

@@ -42,6 +42,9 @@ func Choose(ctx context.Context, all wal.Several, config Config) (*Choice, error
 	if err != nil {
 		return nil, err
 	}
+	if err := wal.CheckAgreement(ctx, reachable); err != nil {
+		return nil, err
+	}
 	down := all.Failure(errs)
 	var candidates []candidate
 	var latest uint32
