@@ -33,13 +33,14 @@ type Map struct {
 const retiredFolder = "pgcinch.retired/"
 
 // Map lists the archive, and reads its history files. It is for a restore, and so fails if one of those cannot be read.
-func (a *Archive) Map(ctx context.Context, segmentSize int64) (*Map, error) {
+// The caller sets SegmentSize, which it knows from a backup.
+func (a *Archive) Map(ctx context.Context) (*Map, error) {
 	c, err := a.takeCensus(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	c.backups = nil // other tools' backups are of no use to it
-	m, err := a.readMap(ctx, c, segmentSize)
+	m, err := a.readMap(ctx, c, 0)
 	for id, t := range c.timelines {
 		if err == nil && t.history != nil && m.History[id] == nil {
 			m.History[id], err = a.readHistory(ctx, t.history.Entry)

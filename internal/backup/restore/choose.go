@@ -37,7 +37,7 @@ func (p *Plan) unreachable(format string, args ...any) error {
 	return fmt.Errorf("%s %w: %w", p.Target, ErrUnreachable, fmt.Errorf(format, args...))
 }
 
-func (p *Plan) choose(ctx context.Context, listed []backup.Listed) error {
+func (p *Plan) choose(ctx context.Context, m *wal.Map, listed []backup.Listed) error {
 	if id := p.config.Backup; id != 0 {
 		if listed = slices.DeleteFunc(listed, func(b backup.Listed) bool { return b.ID != id }); len(listed) == 0 {
 			return fmt.Errorf("%w %s", ErrUnknownBackup, id)
@@ -45,10 +45,7 @@ func (p *Plan) choose(ctx context.Context, listed []backup.Listed) error {
 	} else if p.config.SkipWALCheck && p.Target.mustBeFound() {
 		return ErrNeedsBackup
 	}
-	m, err := p.wal.Map(ctx, listed[0].SegmentSize)
-	if err != nil {
-		return err
-	}
+	m.SegmentSize = listed[0].SegmentSize
 	listed = slices.DeleteFunc(listed, func(b backup.Listed) bool {
 		foreign := m.Bound && b.SystemID != m.Owner
 		if foreign {
@@ -202,11 +199,16 @@ func (p *Plan) chooseBackup(ctx context.Context, m *wal.Map, listed []backup.Lis
 		if !p.Target.Time.IsZero() && b.Ended.After(p.Target.Time) || p.Target.LSN != 0 && b.End > p.Target.LSN {
 			continue
 		}
-		err := p.open(ctx, b)
-		if err == nil {
-			err = p.prove(ctx, searched)
-		}
-		switch {
+		p.Backup = b.Facts
+		opening, proving := errgroup.WithContext(ctx)
+		opening.Go(func() error { return p.open(ctx, b) })
+		var proof error
+		opening.Go(func() error {
+			proof = p.prove(proving, searched)
+			return nil
+		})
+		err := opening.Wait()
+		switch err = cmp.Or(err, proof); {
 		case errors.Is(err, errNotAfterBackup):
 			searched = b.End
 		case errors.Is(err, errBackupUnusable) && len(onPath) > 1:
@@ -224,7 +226,6 @@ func (p *Plan) chooseBackup(ctx context.Context, m *wal.Map, listed []backup.Lis
 var errBackupUnusable = errors.New("cannot be used")
 
 func (p *Plan) open(ctx context.Context, b backup.Listed) (err error) {
-	p.Backup = b.Facts
 	var listing errgroup.Group
 	listing.Go(func() error { return p.backups.CheckPresent(ctx, b.Summary) })
 	if p.backup, err = p.backups.Open(ctx, b.Summary); err == nil {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/backup"
@@ -146,21 +147,28 @@ func Prepare(ctx context.Context, archived *wal.Archive, config Config) (*Plan, 
 	if err := p.checkDir(); err != nil {
 		return nil, err
 	}
-	// The markers first: a later layout may keep its backups elsewhere.
-	if _, err := core.ReadMarkers(ctx); err != nil {
-		return nil, err
-	}
+	// On a distant store, each of these takes several round trips.
+	var lookups sync.WaitGroup
+	var m *wal.Map
+	var markersErr, mapErr error
+	lookups.Go(func() { _, markersErr = core.ReadMarkers(ctx) })
+	lookups.Go(func() { m, mapErr = archived.Map(ctx) })
 	listed, unlisted, err := p.backups.List(ctx)
-	if err != nil {
+	lookups.Wait()
+	// The markers first: a later layout may keep its backups elsewhere.
+	if err = cmp.Or(markersErr, err); err != nil {
 		return nil, err
 	}
 	if len(listed) == 0 {
 		return nil, cmp.Or(errors.Join(unlisted...), fmt.Errorf("%s %w", core.Store.Path(""), ErrNoBackup))
 	}
+	if mapErr != nil {
+		return nil, mapErr
+	}
 	for _, err := range unlisted {
 		p.warn("a backup is left out: %v", err)
 	}
-	if err := p.choose(ctx, listed); err != nil {
+	if err := p.choose(ctx, m, listed); err != nil {
 		return nil, err
 	}
 	p.contain()

@@ -39,7 +39,7 @@ func endsRecovery(err error) bool { return errors.Is(err, wal.ErrGap) || errors.
 
 // prove reads the WAL from the backup's start. A target that has to be found is known not to lie after searched, unless that is 0.
 func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
-	p.Checked, p.Stop, p.LastCommit, p.replay = false, 0, time.Time{}, replay{}
+	p.Checked, p.BackupOnly, p.Stop, p.LastCommit, p.replay = false, false, 0, time.Time{}, replay{}
 	if p.config.SkipWALCheck {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
 // acceptEnd is for WAL that makes the backup consistent, and then ends before any target. The gap is nil at the true end.
 func (p *Plan) acceptEnd(ctx context.Context, r replay, gap error) (replay, error) {
 	switch expired := errors.Is(gap, wal.ErrExpired); {
-	case expired && p.config.Backup != 0 && !p.Target.isSet() && p.Mode != Standby:
+	case expired && p.config.Backup != 0 && !p.Target.isSet() && p.Mode != Standby && !p.config.StopAtGap:
 		p.warn("recovering only to the end of the backup, at %s, because the WAL after it has been expired", FormatTime(p.Backup.Ended))
 		r, err := p.read(ctx, p.Backup.End)
 		if p.BackupOnly = err == nil || errors.Is(err, wal.ErrExpired); p.BackupOnly {
