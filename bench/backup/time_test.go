@@ -30,7 +30,10 @@ func BenchmarkTime(b *testing.B) {
 				times.add("stream", r.backup())
 				r.forget(r.archive)
 				times.add("backup", r.backup("-D", r.DataDir))
+				first := bytesUnder(b, r.archive+"/backups")
 				times.add("unchanged", r.backup("-D", r.DataDir))
+				times["first-B"] = append(times["first-B"], first)
+				times["unchanged-B"] = append(times["unchanged-B"], bytesUnder(b, r.archive+"/backups")-first)
 				times.add("peer-backup", r.peerBackup("full"))
 				r.backup("-D", r.DataDir) // whose WAL is not cut off by the peer's turn
 				times.add("restore", r.restore())
