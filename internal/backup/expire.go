@@ -84,7 +84,7 @@ func withRemoval(ctx context.Context, archived *wal.Archive, since time.Time, dr
 				if l.OwnWAL != 0 {
 					end = l.OwnWAL
 				}
-				b.Unusable = !r.isComplete(l) || !w.HasWAL(l.StartTimeline, l.EndTimeline, l.Start, end)
+				b.Unusable = !r.isComplete(l) || !w.HasHistory(l.EndTimeline) || !w.HasWAL(l.StartTimeline, l.EndTimeline, l.Start, end)
 				r.backups = append(r.backups, b)
 			}
 			return work(ctx, r)
@@ -148,9 +148,9 @@ func Expire(ctx context.Context, archived *wal.Archive, e Expiry) (*Expired, err
 	})
 }
 
-// Delete removes one backup, unless it is pinned or the last usable one. Its WAL is left to Expire.
+// Delete removes one backup, unless it is pinned or no other recovers as far. Its WAL is left to Expire.
 func Delete(ctx context.Context, archived *wal.Archive, id manifest.ID, dryRun bool) (*Expired, error) {
-	return withRemoval(ctx, archived, time.Time{}, dryRun, func(ctx context.Context, r *removal) error {
+	return withRemoval(ctx, archived, time.Now(), dryRun, func(ctx context.Context, r *removal) error {
 		i := slices.IndexFunc(r.listed, func(l Listed) bool { return l.ID == id })
 		switch {
 		case i < 0 && r.expired[id]: // an interrupted run may have left its objects
@@ -160,14 +160,30 @@ func Delete(ctx context.Context, archived *wal.Archive, id manifest.ID, dryRun b
 		case r.listed[i].Pinned:
 			return fmt.Errorf("the backup %s %w", id, ErrPinned)
 		}
-		history, current := r.window.History, r.window.Current()
-		if !slices.ContainsFunc(r.backups, func(b retention.Backup) bool {
-			return b != r.backups[i] && !b.Unusable && (history.Reaches(b, current) || !history.MayReach(r.backups[i], current))
-		}) {
-			return fmt.Errorf("the backup %s %w that is known to lead to the current timeline; take another first", id, ErrLastUsable)
+		if err := r.checkReplaced(i); err != nil {
+			return fmt.Errorf("the backup %s %w; take another first", id, err)
 		}
 		r.going[id] = true
 		r.report.Backups = []Fate{r.fate(i, "named")}
 		return r.removeBackups(ctx)
 	})
+}
+
+// checkReplaced fails unless other backups recover as far as one does, on each timeline that may be the real one.
+func (r *removal) checkReplaced(i int) error {
+	w, leaving, others := r.window, r.backups[i], slices.Delete(slices.Clone(r.backups), i, i+1)
+	timelines := w.Timelines(others)
+	if others = slices.DeleteFunc(others, func(b retention.Backup) bool { return b.Unusable }); len(others) == 0 {
+		return ErrLastUsable
+	}
+	for _, timeline := range timelines {
+		if !w.History.MayReach(leaving, timeline) {
+			continue
+		}
+		reach := w.Reach(leaving, timeline)
+		if !slices.ContainsFunc(others, func(b retention.Backup) bool { return w.History.Reaches(b, timeline) && w.Reach(b, timeline) >= reach }) {
+			return fmt.Errorf("%w that is known to recover to %s on timeline %d, which may be the real one", ErrLastUsable, reach, timeline)
+		}
+	}
+	return nil
 }

@@ -80,7 +80,8 @@ func newDelete(disk *durable.Disk) *cobra.Command {
 		Short: "Remove one backup",
 		Long: `Remove one backup, and what only it uses. Every other still restores.
 
-It refuses a pinned backup, and the last usable one. The WAL is left to expire.`,
+It refuses a pinned backup, and one that recovers further than any other that
+is usable. The WAL is left to expire.`,
 		Example: "  pgcinch delete --archive /backups/main 20260301T020000Z-1a2b",
 		Args:    arguments("ID"),
 	}

@@ -39,6 +39,42 @@ func TestSoakATakeoverFromAnOldBackupIsKeptAndCopied(t *testing.T) {
 	live.restore("--archive "+second, pinned.ID, "on timeline 2").recovers(live.ledger())
 }
 
+func TestSoakDeleteTakesNoTrialsBackupForAReplacement(t *testing.T) {
+	live := startSmall(t, 0)
+	w, first := live.shell(), live.take("")
+	live.advance()
+	trial := live.restore("--takeover")
+	trial.recoverAndPromote()
+	trial.advance()
+	live.advance()
+	live.advance()
+	trial.take("")
+	trial.advance()
+	trial.Stop()
+	w.want(failure, "pgcinch delete "+first.ID, "last usable", "on timeline 1")
+	live.restore("--timeline 1", first.ID).recovers(live.ledger())
+	live.take("")
+	w.ok("pgcinch delete " + first.ID)
+}
+
+func TestSoakABackupWithoutItsHistoryReplacesNoOther(t *testing.T) {
+	old := startSmall(t, 0)
+	w, first := old.shell(), old.take("")
+	old.advance()
+	old.Stop()
+	live := old.restore("--takeover")
+	live.recoverAndPromote()
+	live.take("")
+	live.advance()
+	history := old.stored("00000002.history")[0]
+	w.ok("mv " + history + " history")
+	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "Removed 0 backups")
+	w.want(failure, "pgcinch delete "+first.ID, "last usable")
+	w.ok("mv history " + history)
+	live.restore("--backup " + first.ID).recovers(live.ledger())
+	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "remove  "+first.ID)
+}
+
 // A sample of what the simulation of package backup does, on real servers.
 func TestSoakHistoriesWithExpire(t *testing.T) {
 	for seed := range uint64(4) {

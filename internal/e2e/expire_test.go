@@ -35,6 +35,7 @@ func checkIslands(t *testing.T, major int) {
 	primary.wantBackups(3)
 	w.ok("pgcinch expire --window 1ms; pgcinch wal prune --no-backup " + primary.advance())
 	primary.wantBackups(2)
+	w.want(failure, "pgcinch delete "+last.ID, "last usable", "on timeline 1") // the pinned one does not reach as far
 	primary.ageArchive()
 	wantPhrases(t, w.ok("pgcinch verify; pgcinch wal verify; pgcinch status"), pinned.ID, last.ID)
 

@@ -115,6 +115,29 @@ func (w *Window) HasWAL(first, last uint32, start, end walfile.LSN) bool {
 	return true
 }
 
+// HasHistory reports whether the history files let a restore follow a timeline. One that is only encrypted does.
+func (w *Window) HasHistory(timeline uint32) bool {
+	o := Outline{Map: w.Map}
+	return o.Path(timeline) != nil && o.DamagedHistory() == nil
+}
+
+// Reach returns where the unbroken WAL after a backup ends, along a timeline that it may lead to.
+// If only a history that cannot be read would tell, that is the timeline's end.
+func (w *Window) Reach(b retention.Backup, timeline uint32) walfile.LSN {
+	size, path := w.SegmentSize, w.History[timeline]
+	if path == nil {
+		if t := w.timelines[timeline]; t != nil && b.Timeline != timeline {
+			return walfile.Name{Place: t.last}.Start(size) + walfile.LSN(size)
+		}
+		path = walfile.Ancestry{{Timeline: timeline, End: math.MaxUint64}}
+	}
+	at := b.End.SegmentStart(size)
+	for w.has(path.SegmentAt(at, size)) {
+		at += walfile.LSN(size)
+	}
+	return max(at, b.End)
+}
+
 // Outside returns the WAL that is older than the window, lies before cut, and is not the own WAL of a kept backup.
 func (w *Window) Outside(cut walfile.LSN, kept []retention.Backup) (free Stretches) {
 	size := w.SegmentSize
