@@ -33,6 +33,7 @@ const (
 	summaryFolder = archive.BackupFolder + "/"
 	summarySuffix = ".json"
 	pinSuffix     = ".pin"
+	damagedSuffix = ".damaged"
 	// maxSummarySize is room for a backup that uses every other of a million bundles.
 	maxSummarySize = 16 << 20
 	// leaseName is held alone by a running backup, and shared by those who remove what backups need.
@@ -65,6 +66,8 @@ func (a *Archive) threads() int {
 type Listed struct {
 	*manifest.Summary
 	Pinned bool
+	// Damaged means that a verification has found it so, and none has passed it since. Only List sets it.
+	Damaged bool
 }
 
 // Retained returns what retention needs to know of it.
@@ -77,7 +80,7 @@ var ErrUnlisted = errors.New("cannot be read as a backup's summary")
 
 // List returns the backups in the order in which they ended, and an ErrUnlisted for each that it has to leave out.
 func (a *Archive) List(ctx context.Context) (backups []Listed, unlisted []error, _ error) {
-	ids, pinned, err := a.listIDs(ctx)
+	ids, marks, err := a.listIDs(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -94,7 +97,7 @@ func (a *Archive) List(ctx context.Context) (backups []Listed, unlisted []error,
 	for i, err := range errs {
 		switch {
 		case err == nil:
-			backups = append(backups, Listed{summaries[i], pinned[ids[i]]})
+			backups = append(backups, Listed{summaries[i], marks[markOf(ids[i], pinSuffix)], marks[markOf(ids[i], damagedSuffix)]})
 		case errors.Is(err, ErrUnlisted):
 			unlisted = append(unlisted, err)
 		case !errors.Is(err, storage.ErrNotFound):
@@ -105,9 +108,9 @@ func (a *Archive) List(ctx context.Context) (backups []Listed, unlisted []error,
 	return backups, unlisted, nil
 }
 
-// listIDs returns the IDs in order.
-func (a *Archive) listIDs(ctx context.Context) (ids []manifest.ID, pinned map[manifest.ID]bool, _ error) {
-	pinned = map[manifest.ID]bool{}
+// listIDs returns the IDs in order, and the names of the objects beside the summaries.
+func (a *Archive) listIDs(ctx context.Context) (ids []manifest.ID, marks map[string]bool, _ error) {
+	marks = map[string]bool{}
 	for object, err := range a.core.Store.List(ctx, summaryFolder, "") {
 		if err != nil {
 			return nil, nil, err
@@ -116,12 +119,12 @@ func (a *Archive) listIDs(ctx context.Context) (ids []manifest.ID, pinned map[ma
 		switch id, err := manifest.ParseID(strings.TrimSuffix(path.Base(object.Name), suffix)); {
 		case err == nil && suffix == summarySuffix:
 			ids = append(ids, id)
-		case err == nil && suffix == pinSuffix:
-			pinned[id] = true
+		case err == nil:
+			marks[markOf(id, suffix)] = true
 		}
 	}
 	slices.Sort(ids)
-	return ids, pinned, nil
+	return ids, marks, nil
 }
 
 func summaryObject(id manifest.ID) string { return summaryFolder + id.String() + summarySuffix }

@@ -53,6 +53,14 @@ func (s *Stock) Lacks(summary *manifest.Summary) (object string) {
 	return ""
 }
 
+// SetDamaged records whether a backup is damaged, for those who do not read its data.
+func (a *Archive) SetDamaged(ctx context.Context, id manifest.ID, damaged bool) error {
+	if damaged {
+		return a.core.WriteMarker(ctx, markOf(id, damagedSuffix), "")
+	}
+	return a.core.Store.Remove(ctx, markOf(id, damagedSuffix))
+}
+
 // EndsCheck reports whether an error would only repeat for every other object.
 func EndsCheck(err error) bool {
 	return errors.Is(err, seal.ErrNoIdentity) || errors.Is(err, storage.ErrUnreachable) || errors.Is(err, context.Canceled)

@@ -47,9 +47,9 @@ func (a *Archive) Find(ctx context.Context, id manifest.ID) (Listed, error) {
 		return Listed{}, err
 	}
 	if _, err = a.core.Store.Stat(ctx, summaryFolder+id.String()+pinSuffix); errors.Is(err, storage.ErrNotFound) {
-		return Listed{summary, false}, nil
+		return Listed{Summary: summary}, nil
 	}
-	return Listed{summary, true}, err
+	return Listed{Summary: summary, Pinned: true}, err
 }
 
 // CopyFrom stores the keys and bundles of another archive's backup, and reports whether a private key let

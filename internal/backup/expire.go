@@ -84,7 +84,7 @@ func withRemoval(ctx context.Context, archived *wal.Archive, since time.Time, dr
 				if l.OwnWAL != 0 {
 					end = l.OwnWAL
 				}
-				b.Unusable = !r.isComplete(l) || !w.HasHistory(l.EndTimeline) || !w.HasWAL(l.StartTimeline, l.EndTimeline, l.Start, end)
+				b.Unusable = l.Damaged || !r.isComplete(l) || !w.HasHistory(l.EndTimeline) || !w.HasWAL(l.StartTimeline, l.EndTimeline, l.Start, end)
 				r.backups = append(r.backups, b)
 			}
 			return work(ctx, r)

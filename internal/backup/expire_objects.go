@@ -117,6 +117,9 @@ func (a *Archive) remove(ctx context.Context, v inventory, going map[manifest.ID
 				return err
 			}
 			unpublished = append(unpublished, summaryObject(l.ID))
+			if l.Damaged { // the mark must outlast the summary
+				objects = append([]string{markOf(l.ID, damagedSuffix)}, objects...)
+			}
 		case v.expired[l.ID]: // an interrupted run got no further with it, and now it stays
 			unpublished = append(unpublished, markOf(l.ID, expiredSuffix))
 		}

@@ -27,6 +27,8 @@ type previous struct {
 	keyed map[manifest.ID]bool
 	// lastExpired is the highest ID that has been removed, which must not be given again.
 	lastExpired manifest.ID
+	// marks are the names of the objects beside the summaries.
+	marks map[string]bool
 }
 
 type chunkPlace struct {
@@ -48,7 +50,7 @@ func (w *Writer) survey(ctx context.Context) (ids []manifest.ID, _ error) {
 	store, p := w.archive.core.Store, &w.previous
 	var listings errgroup.Group
 	listings.Go(func() (err error) {
-		ids, _, err = w.archive.listIDs(ctx)
+		ids, p.marks, err = w.archive.listIDs(ctx)
 		return err
 	})
 	listings.Go(func() (err error) {
@@ -80,6 +82,10 @@ func isLost(err error) bool {
 // loadPrevious reads the table of the last backup, if that can be built on.
 func (w *Writer) loadPrevious(ctx context.Context, last manifest.ID) error {
 	log := w.archive.core.Log
+	if w.previous.marks[markOf(last, damagedSuffix)] {
+		log.Warn("storing everything, because verify has found the last backup damaged", "last", last)
+		return nil
+	}
 	summary, err := w.archive.readSummary(ctx, last)
 	if err == nil && summary.Recipients != w.recipients {
 		log.Info("storing everything, because the last backup is not encrypted to the same keys", "last", last)

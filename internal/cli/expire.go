@@ -118,7 +118,7 @@ func printExpired(w io.Writer, e *backup.Expired) {
 			reasons += " (with only its own WAL)"
 		}
 		if !b.Usable {
-			reasons += " (unusable: a part of it, or of its WAL, is missing)"
+			reasons += " (unusable: a part of it, or of its WAL, is missing or damaged)"
 		}
 		fmt.Fprintf(w, "%s\t%s\ttimeline %d\t%s\n", fate, b.ID, b.Timeline, reasons)
 	}

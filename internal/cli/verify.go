@@ -18,11 +18,13 @@ func newVerify(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify --archive URL",
 		Short: "Read the backups and the WAL as a restore would",
-		Long: `Read the backups and the WAL as a restore would, and write nothing.
+		Long: `Read the backups and the WAL as a restore would.
 
 It decodes each chunk once, however many backups share it, and follows the
 records of the WAL that joins the backups. For a damaged object it names the
-backups and files that are lost. Any problem makes the status 1.`,
+backups and files that are lost. Any problem makes the status 1.
+
+It marks a damaged backup in the archive, so that expire does not rely on it.`,
 		Example: "  pgcinch verify --archive /backups/main\n  pgcinch verify --archive s3://backups/main --identity main.key --share 7",
 		Args:    arguments(),
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 	"github.com/pgcinch/pgcinch/internal/testutil/s3test"
 )
@@ -73,6 +74,36 @@ func TestSoakABackupWithoutItsHistoryReplacesNoOther(t *testing.T) {
 	w.ok("mv history " + history)
 	live.restore("--backup " + first.ID).recovers(live.ledger())
 	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "remove  "+first.ID)
+}
+
+func TestSoakADamagedBackupReplacesNoOther(t *testing.T) {
+	live := startSmall(t, 0)
+	w, sound := live.shell(), live.take("")
+	live.advance()
+	damaged := live.take("--full")
+	live.advance()
+	bundle, mark := live.archive+"/backups/bundles/"+damaged.ID+".000000", live.archive+"/backups/"+damaged.ID+".damaged"
+	own := live.archive + "/" + storedAs(walfile.SegmentAt(1, live.status("").Backups[1].Start, 1<<20).Text)
+	for _, file := range []string{own, bundle} {
+		flipByte(t, file)
+		w.want(failure, "pgcinch verify")
+		w.want(failure, "pgcinch status", damaged.ID+" cannot be used: verify has found it damaged")
+		flipByte(t, file)
+		w.want(failure, "pgcinch verify --share 2", "has found it damaged")
+		w.ok("pgcinch verify; pgcinch status")
+	}
+
+	flipByte(t, bundle)
+	w.want(failure, "pgcinch verify")
+	w.ok("test -e " + mark)
+	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "Removed 0 backups")
+	w.want(failure, "pgcinch delete "+sound.ID, "last usable")
+	live.restore("--backup " + sound.ID).recovers(live.ledger())
+
+	fresh := live.take("", "verify has found the last backup damaged")
+	live.advance()
+	w.ok("pgcinch expire --window 1ms; test ! -e " + mark + "; pgcinch verify")
+	live.restore("", fresh.ID).recovers(live.ledger())
 }
 
 // A sample of what the simulation of package backup does, on real servers.

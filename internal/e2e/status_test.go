@@ -148,6 +148,8 @@ func TestVerifyNamesWhatDamageCosts(t *testing.T) {
 	primary.shell().want(failure, "pgcinch restore -D data", object)
 	wantPhrases(t, primary.shell().want(failure, "pgcinch verify --skip-checked 1h"), "costs "+second.ID+" "+lost)
 	flipByte(t, filepath.Join(primary.archive, object))
+	primary.shell().want(failure, "pgcinch expire --window 1ms", "no usable backup")
+	primary.verify("") // which takes the marks away
 
 	// Without the second backup's own bundle, the first still recovers everything.
 	pgtest.Must(t, os.Remove(filepath.Join(primary.archive, "backups/bundles/"+second.ID+".000000")))

@@ -19,7 +19,7 @@ type Backup struct {
 	Ended      time.Time
 	// Pinned keeps it whatever its age.
 	Pinned bool
-	// Unusable means that a part of it is missing, so that it can stand in for no other.
+	// Unusable means that a part of it is missing or damaged, so that it can stand in for no other.
 	Unusable bool
 }
 

@@ -72,6 +72,9 @@ func Assess(o *wal.Outline, listed []backup.Listed, faults map[manifest.ID]strin
 	byEnd := make([]*Backup, len(listed))
 	for i, l := range listed {
 		r.Backups[i] = Backup{Facts: l.Facts, Pinned: l.Pinned, Fault: cmp.Or(faults[l.ID], barred(o, &l.Facts))}
+		if l.Damaged && r.Backups[i].Fault == "" {
+			r.Backups[i].Fault = "verify has found it damaged, and no verify of the whole archive has passed it since"
+		}
 		byEnd[i], timelines[l.EndTimeline] = &r.Backups[i], true
 	}
 	slices.SortStableFunc(byEnd, func(a, b *Backup) int { return cmp.Compare(a.End, b.End) })

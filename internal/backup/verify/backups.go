@@ -97,7 +97,7 @@ func (v *verifier) open(ctx context.Context, summary *manifest.Summary) (*backup
 	if err == nil || backup.EndsCheck(err) {
 		return b, files, err
 	}
-	v.charge(summary.ID, nil, err)
+	v.charge(ctx, summary.ID, nil, err)
 	return nil, nil, nil
 }
 
@@ -111,7 +111,7 @@ func (v *verifier) skipChunksOf(ctx context.Context, summary *manifest.Summary) 
 		case backup.EndsCheck(err):
 			return err
 		case err != nil:
-			v.charge(summary.ID, e.File, err)
+			v.charge(ctx, summary.ID, e.File, err)
 		default:
 			v.chunks.add(chunkKey(e))
 		}
@@ -163,7 +163,7 @@ func (v *verifier) checkBackup(ctx context.Context, summary *manifest.Summary, p
 			err = v.faults[chunkKey(e)]
 		}
 		if err != nil {
-			v.charge(summary.ID, e.File, err)
+			v.charge(ctx, summary.ID, e.File, err)
 		}
 	}
 	if walkErr != nil && v.Faults[summary.ID] == "" { // it came and went, and left chunks unread
@@ -173,7 +173,10 @@ func (v *verifier) checkBackup(ctx context.Context, summary *manifest.Summary, p
 }
 
 // charge notes that a fault costs a backup one of its files, or its manifest if file is nil.
-func (v *verifier) charge(id manifest.ID, file *manifest.File, fault error) {
+func (v *verifier) charge(ctx context.Context, id manifest.ID, file *manifest.File, fault error) {
+	if backup.IsDamage(fault) { // and not a wrong key, or a store that fails
+		v.mark(ctx, id)
+	}
 	var object string
 	if damaged, ok := errors.AsType[*bundle.DamageError](fault); ok {
 		object, fault = bundle.Object(damaged.Bundle), damaged

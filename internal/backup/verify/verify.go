@@ -1,7 +1,7 @@
 // Package verify reads an archive as restores would, and says what any damage costs.
 //
 // It resolves every backup, decodes each chunk once however many backups share it, and replays
-// the records of the WAL that joins the backups. It changes nothing in the archive.
+// the records of the WAL that joins the backups. It writes nothing but the marks of damaged backups.
 package verify
 
 import (
@@ -82,6 +82,8 @@ type verifier struct {
 	covered  map[uint32][]wal.Held
 	// suspect are the blocks that have failed.
 	suspect []block
+	// marked are the backups that had the mark of damage when the run began, or have got it since.
+	marked map[manifest.ID]bool
 }
 
 // Run verifies an archive. An error means that it could not finish.
@@ -98,12 +100,15 @@ func Run(ctx context.Context, archived *wal.Archive, config Config) (_ *Report, 
 		return nil, err
 	}
 	defer v.ledger.save() // a run that fails need not start from nothing
+	v.setMarksAside()
 	if err := v.checkBackups(ctx); err != nil {
 		return nil, err
 	}
+	before := status.Assess(v.WAL, v.Listed, v.Faults)
 	if err := v.checkWAL(ctx); err != nil {
 		return nil, err
 	}
+	v.settleMarks(ctx, before)
 	if v.Recoveries, err = v.Assess(ctx); err != nil {
 		return nil, err
 	}
