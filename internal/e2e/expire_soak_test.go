@@ -98,7 +98,7 @@ func TestSoakADamagedBackupReplacesNoOther(t *testing.T) {
 	w.ok("test -e " + mark)
 	wantPhrases(t, w.ok("pgcinch expire --window 1ms"), "Removed 0 backups")
 	w.want(failure, "pgcinch delete "+sound.ID, "last usable")
-	live.restore("--backup " + sound.ID).recovers(live.ledger())
+	live.restore("", sound.ID, "trying an earlier one").recovers(live.ledger())
 
 	fresh := live.take("", "verify has found the last backup damaged")
 	live.advance()

@@ -199,6 +199,10 @@ func (p *Plan) chooseBackup(ctx context.Context, m *wal.Map, listed []backup.Lis
 		if !p.Target.Time.IsZero() && b.Ended.After(p.Target.Time) || p.Target.LSN != 0 && b.End > p.Target.LSN {
 			continue
 		}
+		if b.Damaged && b.ID != onPath[0].ID {
+			p.warn("verify has found the backup %s damaged; trying an earlier one", b.ID)
+			continue
+		}
 		p.Backup = b.Facts
 		opening, proving := errgroup.WithContext(ctx)
 		opening.Go(func() error { return p.open(ctx, b) })
