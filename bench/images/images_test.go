@@ -49,7 +49,7 @@ func BenchmarkPageImages(b *testing.B) {
 			s.Stop()
 
 			if setting == "off" {
-				report, err := analyze.Run(segments(s, copied, last), analyze.Config{})
+				report, err := analyze.Run(b.Context(), segments(s, copied, last), analyze.Config{})
 				pgtest.Must(b, err)
 				for _, p := range report.WALCompression {
 					predicted[p.Name] = p.Bytes
