@@ -32,13 +32,16 @@ func (r *receiver) streamTimeline(ctx context.Context, c *replication.Conn) (nex
 		f.stream.Close()
 		r.stats.streaming.set(errNotStreaming)
 		if closeErr := f.sink.close(); closeErr != nil {
+			if lost, ok := errors.AsType[streamError](err); ok {
+				err = lost.error
+			}
 			err = errors.Join(closeErr, err)
 		}
 	}()
 	for ctx.Err() == nil && !f.reachedEndPos() {
 		event, err := f.stream.Next()
 		if err != nil || event.Kind == replication.Ended {
-			return event.NextTimeline, err
+			return event.NextTimeline, ofStream(err)
 		}
 		if err := f.handle(ctx, event); err != nil {
 			return 0, err
@@ -50,6 +53,18 @@ func (r *receiver) streamTimeline(ctx context.Context, c *replication.Conn) (nex
 	_ = f.report(false) // it only lets the slot move on
 	r.Log.Info("stopping", "position", f.sink.end)
 	return 0, nil
+}
+
+// streamError is a failure of the connection alone: all that came over it is on disk.
+type streamError struct{ error }
+
+func (e streamError) Unwrap() error { return e.error }
+
+func ofStream(err error) error {
+	if err == nil {
+		return nil
+	}
+	return streamError{err}
 }
 
 func (f *feed) reachedEndPos() bool { return f.EndPos != 0 && f.sink.end >= f.EndPos }
@@ -129,7 +144,7 @@ func (f *feed) report(wantReply bool) error {
 	f.reported, f.lastSent = f.sink.flushed, time.Now()
 	if f.Slot.Name == "" && !f.Synchronous {
 		// A flush position would make us a candidate for synchronous standby, and commits would wait for our next report.
-		return f.stream.Report(f.sink.end, 0, wantReply)
+		return ofStream(f.stream.Report(f.sink.end, 0, wantReply))
 	}
-	return f.stream.Report(f.sink.end, f.reported, wantReply)
+	return ofStream(f.stream.Report(f.sink.end, f.reported, wantReply))
 }

@@ -129,7 +129,7 @@ func (r *receiver) keepStreaming(ctx context.Context) error {
 		began := time.Now()
 		err := r.session(ctx)
 		switch {
-		case err == nil, ctx.Err() != nil && errors.Is(err, context.Canceled):
+		case err == nil, ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.As(err, new(streamError))):
 			return nil
 		case r.NoLoop, ctx.Err() != nil, r.isFinal(err):
 			return err
