@@ -40,7 +40,8 @@ func (a *Archive) FindStray(ctx context.Context, m *Map) (*Stray, error) {
 	for _, id := range rivals {
 		written, own := m.timelines[id].newestWhole, m.History[id]
 		i := slices.IndexFunc(latest, func(span walfile.Span) bool { return span.Timeline > id })
-		if i < 0 || own == nil || m.HistoryStored(latest[i].Timeline).IsZero() || !written.After(m.HistoryStored(latest[i].Timeline)) {
+		// At 0, nothing is known of the latest timeline's ancestors.
+		if i <= 0 || own == nil || m.HistoryStored(latest[i].Timeline).IsZero() || !written.After(m.HistoryStored(latest[i].Timeline)) {
 			continue
 		}
 		if slices.ContainsFunc(latest[i:], func(span walfile.Span) bool {
