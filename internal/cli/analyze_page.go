@@ -9,13 +9,15 @@ import (
 	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
 
-// The page is written by hand because html/template would slow down every start of the program.
-const pageHead = `<!doctype html>
+// pageTop begins every page. They are written by hand because html/template would slow down every start of the program.
+const pageTop = `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>WAL analysis</title>
+`
+
+const pageHead = pageTop + `<title>WAL analysis</title>
 <style>
 :root { color-scheme: light dark; --faint: #8883; --series0: #6a8fc7; --series1: #e08a2e }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem }

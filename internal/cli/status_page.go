@@ -12,12 +12,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
-const statusPageHead = `<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Archive status</title>
+const statusPageHead = pageTop + `<title>Archive status</title>
 <style>
 :root { color-scheme: light dark; --faint: #8883 }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
