@@ -30,7 +30,8 @@ func (f *frameDecoder) decode(workers *workers.Pool[column.Decoder], own *column
 	switch f.Kind {
 	case frame.Zstd:
 		err = own.Zstd.Fill(content, f.Payload)
-	case frame.WAL:
+	case frame.WAL, frame.WAL2:
+		f.model.Set.Extended = f.Kind == frame.WAL2
 		if err = f.model.Set.Decode(f.Payload, walmodel.Limit(len(content)), own, workers); err == nil {
 			err = f.model.Join(content)
 		}

@@ -15,11 +15,12 @@ import (
 
 // settings are what the options stand for.
 type settings struct {
-	frameSize  int
-	openImages bool
-	zstdOnly   bool // FrameWAL is not allowed
-	effort     column.Effort
-	text, bulk general.ZstdLevel
+	frameSize    int
+	openImages   bool
+	zstdOnly     bool // no kind for WAL is allowed
+	firstEdition bool // FrameWAL2 is not allowed
+	effort       column.Effort
+	text, bulk   general.ZstdLevel
 }
 
 var levelSettings = [...]settings{
@@ -77,8 +78,10 @@ func (f *frameEncoder) encode(workers *workers.Pool[column.Encoder], own *column
 		alternative = own.Bulk.Append(nil, content)
 	}
 	var err error
-	if !f.settings.zstdOnly && f.model.Split(content) {
-		f.Kind = frame.WAL
+	if f.model.Set.Extended = !f.settings.firstEdition; !f.settings.zstdOnly && f.model.Split(content) {
+		if f.Kind = frame.WAL2; f.settings.firstEdition {
+			f.Kind = frame.WAL
+		}
 		f.Payload, err = f.model.Set.Encode(f.Payload[:0], own, workers)
 	} else {
 		f.Kind, f.Payload = frame.Zstd, own.Bulk.Append(f.Payload[:0], content)

@@ -86,13 +86,14 @@ func WithThreads(n int) Option { return func(o *options) { o.threads = n } }
 // that codes WAL better adds one, which older releases refuse with ErrUnsupported.
 type FrameKind uint8
 
-// The kinds of frame. Every release reads these two.
+// The kinds of frame. Every release reads the first two.
 const (
 	FrameZstd = FrameKind(frame.Zstd) // any bytes, as zstd
 	FrameWAL  = FrameKind(frame.WAL)  // WAL, taken apart into columns
+	FrameWAL2 = FrameKind(frame.WAL2) // the same, with more models
 )
 
-var knownKinds = []FrameKind{FrameZstd, FrameWAL}
+var knownKinds = []FrameKind{FrameZstd, FrameWAL, FrameWAL2}
 
 // WithFrameKinds lets a Writer use only these kinds of frame, so that an older
 // release can read its output. FrameZstd must be among them, since only it can
@@ -111,7 +112,8 @@ func (o options) writerSettings() (settings, error) {
 		return settings{}, fmt.Errorf("walcodec: the frame kinds %v lack FrameZstd, which is needed for input that is not WAL", o.kinds)
 	}
 	s := levelSettings[o.level]
-	s.zstdOnly = !slices.Contains(o.kinds, FrameWAL)
+	s.firstEdition = !slices.Contains(o.kinds, FrameWAL2)
+	s.zstdOnly = s.firstEdition && !slices.Contains(o.kinds, FrameWAL)
 	return s, nil
 }
 

@@ -8,6 +8,10 @@ import (
 // A Set is the groups of one frame. The zero value is ready for Collect or
 // Decode, and either reuses the memory of the call before.
 type Set struct {
+	// Extended selects the second edition of the format, here and in the models that fill the Set.
+	// Frames of the kind WAL2 and data chunks use it.
+	Extended bool
+
 	ints, rows table
 	blocks     []block
 	pieces     [][]uint32

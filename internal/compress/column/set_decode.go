@@ -17,7 +17,7 @@ var (
 // more than limit values, or with more than limit bytes of rows. The workers are as
 // for Encode. The Set refers to coded until its next use.
 func (s *Set) Decode(coded []byte, limit int, own *Decoder, workers *workers.Pool[Decoder]) error {
-	own.in, own.failed = slices.Grow(coded, Slack), false
+	own.in, own.failed, own.Extended = slices.Grow(coded, Slack), false, s.Extended
 	s.directory = Resize(s.directory, own.count(limit))
 	own.bytes(s.directory)
 	blocks := own.in
@@ -37,7 +37,7 @@ func (s *Set) Decode(coded []byte, limit int, own *Decoder, workers *workers.Poo
 			if t == &s.rows {
 				b.rowBytes = own.count(limit - rowBytes)
 				rowBytes += b.rowBytes
-				if own.Extended {
+				if s.Extended {
 					b.rowBytes += b.count // rowsTerminated leaves a zero after each
 				}
 				space += b.rowBytes + Slack
@@ -55,6 +55,7 @@ func (s *Set) Decode(coded []byte, limit int, own *Decoder, workers *workers.Poo
 	s.rowBytes = Resize(s.rowBytes, space)
 	s.rows.buf = s.rowBytes
 	return workers.Each(own, len(s.blocks), func(d *Decoder, i int) error {
+		d.Extended = s.Extended
 		// Rows, which take the longest, come last in the directory.
 		return d.block(&s.blocks[len(s.blocks)-1-i])
 	})

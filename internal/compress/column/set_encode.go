@@ -38,7 +38,7 @@ func (s *Set) Full() bool { return len(s.ints.entries)+len(s.rows.entries) > max
 // Encode appends the coded Set to dst. own is the caller's worker, and the
 // others help with the blocks as they fall idle.
 func (s *Set) Encode(dst []byte, own *Encoder, workers *workers.Pool[Encoder]) ([]byte, error) {
-	s.blocks, s.pieces = s.blocks[:0], s.pieces[:0]
+	s.blocks, s.pieces, own.Extended = s.blocks[:0], s.pieces[:0], s.Extended
 	s.ints.assignPools(minOwnInts)
 	s.rows.assignPools(minOwnRows)
 	for _, t := range s.tables() {
@@ -52,6 +52,7 @@ func (s *Set) Encode(dst []byte, own *Encoder, workers *workers.Pool[Encoder]) (
 	}
 	slices.SortFunc(order, func(a, b *block) int { return cmp.Compare(b.count+b.rowBytes, a.count+a.rowBytes) })
 	if err := workers.Each(own, len(order), func(e *Encoder, i int) error {
+		e.Extended = s.Extended
 		e.block(order[i], s.pieces[order[i].firstPiece:])
 		return nil
 	}); err != nil {

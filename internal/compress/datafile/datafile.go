@@ -82,7 +82,7 @@ func (c *Coder) Encode(dst []byte, chunk Chunk, previous Previous) ([]byte, erro
 		c.encoder = newEncoder()
 	}
 	e, start := c.encoder, len(dst)
-	e.model, e.columns.Scratch = &c.model, c.scratch
+	e.model, e.columns.Scratch, c.model.set.Extended = &c.model, c.scratch, true
 	defer c.takeBack(&e.columns.Scratch)
 	if previous.Data != nil {
 		previous.Same = nil
@@ -147,10 +147,9 @@ func (e *encoder) zstdMayWin(data []byte, size int) bool {
 func newEncoder() *encoder {
 	return &encoder{
 		columns: column.Encoder{
-			Effort:   column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 15},
-			Extended: true,
-			Text:     general.ZstdBlocks{Level: general.ZstdFastest},
-			Bulk:     general.ZstdBlocks{Level: general.ZstdDefault},
+			Effort: column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 15},
+			Text:   general.ZstdBlocks{Level: general.ZstdFastest},
+			Bulk:   general.ZstdBlocks{Level: general.ZstdDefault},
 		},
 		alone: workers.New(1, func() *column.Encoder { return nil }),
 	}
@@ -170,10 +169,10 @@ func (c *Coder) Decode(previous, coded []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: it is of the unknown kind %d; upgrade pgcinch", ErrUnsupported, kind)
 	}
 	if c.decoder == nil {
-		c.decoder = &decoder{columns: column.Decoder{Extended: true}, alone: workers.New(1, func() *column.Decoder { return nil })}
+		c.decoder = &decoder{alone: workers.New(1, func() *column.Decoder { return nil })}
 	}
 	d := c.decoder
-	d.model, d.columns.Scratch = &c.model, c.scratch
+	d.model, d.columns.Scratch, c.model.set.Extended = &c.model, c.scratch, true
 	defer c.takeBack(&d.columns.Scratch)
 	// The columns are read by whole words, also past their end.
 	d.coded = append(slices.Grow(d.coded[:0], len(coded)+column.Slack), coded[1:]...)

@@ -31,6 +31,7 @@ const (
 	kindEnd Kind = 0 // marks the end of a file
 	Zstd    Kind = 1
 	WAL     Kind = 2
+	WAL2    Kind = 3
 )
 
 // The errors of a Reader, which package walcodec documents and exports.
