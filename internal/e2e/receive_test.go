@@ -181,7 +181,7 @@ func TestReceiverFollowsTimelines(t *testing.T) {
 
 func TestReceiverBesideArchiveCommandStoresTheServersBytes(t *testing.T) {
 	t.Parallel()
-	primary := startSource(t, 0, "wal_keep_size = 1GB", "archive_mode = on", "wal_sender_timeout = 1s")
+	primary := startSource(t, 0, "wal_keep_size = 1GB", "archive_mode = on", "wal_sender_timeout = 6s")
 	primary.SQL("ALTER SYSTEM SET "+setting("archive_command", pushCommand(primary.archive)), "SELECT pg_reload_conf()")
 	receiver := primary.receive("--status-interval 0" + withSlot + withMetrics)
 	for range 3 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/pgcinch/pgcinch/internal/storage/remote"
 )
@@ -67,7 +69,7 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 		if err != nil {
 			return err
 		}
-		c.Client, err = sftp.NewClient(client)
+		c.Client, err = c.startSFTP(client)
 		if err != nil && strings.Contains(err.Error(), "subsystem request failed") {
 			return remote.Final(errors.New("the SSH server does not offer SFTP; enable its sftp subsystem"))
 		}
@@ -83,6 +85,34 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 	}()
 	s.current.Store(c)
 	return c, nil
+}
+
+// replies counts each reply as progress. Writes that lie in the network's buffers
+// have been counted long before, and only their short replies show that they move.
+type replies struct {
+	io.Reader
+	watchdog *remote.Watchdog
+}
+
+func (r replies) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.watchdog.Answered()
+	return n, err
+}
+
+func (c *connection) startSFTP(client *ssh.Client) (*sftp.Client, error) {
+	session, err := client.NewSession()
+	if err != nil {
+		return nil, err
+	}
+	requests, errIn := session.StdinPipe()
+	answers, errOut := session.StdoutPipe()
+	remarks, errRemarks := session.StderrPipe()
+	if err := errors.Join(errIn, errOut, errRemarks, session.RequestSubsystem("sftp")); err != nil {
+		return nil, err
+	}
+	go io.Copy(io.Discard, remarks) //nolint:errcheck // left unread, they would use up the session's window
+	return sftp.NewClientPipe(replies{answers, c.watchdog}, requests)
 }
 
 func (c *connection) close() {

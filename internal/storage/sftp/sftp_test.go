@@ -1,6 +1,7 @@
 package sftp_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
 	"errors"
@@ -202,12 +203,20 @@ func TestFaultsOfTheNetwork(t *testing.T) {
 			s := through(t, server, remote.Options{Timeout: time.Hour}, trickle)
 			st.WantErr(t, storage.Put(ctx, s, "a", content), context.DeadlineExceeded)
 		},
-		"slow link": func(t *testing.T) {
-			s := through(t, server, remote.Options{Timeout: 2 * time.Second}, func(to io.Writer, from io.Reader) {
-				buffer := make([]byte, 16<<10)
-				for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
-					time.Sleep(40 * time.Millisecond)
-					_, _ = to.Write(buffer[:n])
+		// The link takes in the whole file at once, and needs longer than the timeout to pass it on.
+		"slow link with large buffers": func(t *testing.T) {
+			s := through(t, server, remote.Options{Timeout: 2 * time.Second, RetryFor: time.Minute}, func(to io.Writer, from io.Reader) {
+				buffered := make(chan []byte, 1024)
+				go func() {
+					defer close(buffered)
+					buffer := make([]byte, 16<<10)
+					for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+						buffered <- bytes.Clone(buffer[:n])
+					}
+				}()
+				for piece := range buffered {
+					time.Sleep(time.Duration(len(piece)) * 3 * time.Second >> 20)
+					_, _ = to.Write(piece)
 				}
 			})
 			pgtest.Must(t, storage.Put(t.Context(), s, "a", content[:1<<20]))

@@ -3,6 +3,7 @@ package s3test
 import (
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -29,13 +30,20 @@ func NewProxy(serverURL string) *Proxy {
 	server.ErrorLog, server.Transport = log.New(io.Discard, "", 0), &http.Transport{MaxIdleConnsPerHost: 64}
 	p := &Proxy{}
 	p.Set(nil)
-	p.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if fault := *p.fault.Load(); fault != nil {
 			fault(w, r, server)
 		} else {
 			server.ServeHTTP(w, r)
 		}
 	}))
+	// The kernel would grow the buffer until a slow upload vanished into it, and looked like silence.
+	p.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if socket, ok := conn.(*net.TCPConn); ok && state == http.StateNew {
+			_ = socket.SetReadBuffer(96 << 10)
+		}
+	}
+	p.Start()
 	return p
 }
 
