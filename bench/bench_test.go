@@ -41,7 +41,7 @@ func TestALossyProgramFailsTheRun(t *testing.T) {
 	}
 }
 
-func TestSummaryIsTheGeometricMeanOfTheGainWorkloads(t *testing.T) {
+func TestSummaryIsTheGeometricMeanOfTheNamedWorkloads(t *testing.T) {
 	result := func(name string, gain int64) workloadResult {
 		once, twice := cost{time.Second, time.Second, 1e6}, cost{2 * time.Second, time.Second, gain * 1e6}
 		return workloadResult{name: name, outcomes: []outcome{{baseline, gain, once, once}, {"ours", 1, twice, once}}}
@@ -49,11 +49,11 @@ func TestSummaryIsTheGeometricMeanOfTheGainWorkloads(t *testing.T) {
 	results := []workloadResult{result("narrow-update", 2000), result("pgbench-tpcb", 1), result("orders", 3), result("documents", 9)}
 
 	var out strings.Builder
-	printSummary(&out, summarize(results[:3]))
+	printSummary(&out, syntheticWorkloads, summarize(results[:3], syntheticWorkloads))
 	if out.Len() > 0 {
 		t.Errorf("a summary of too few workloads:\n%s", &out)
 	}
-	printSummary(&out, summarize(results))
+	printSummary(&out, syntheticWorkloads, summarize(results, syntheticWorkloads))
 	if want := "| ours | 3.00 | 2.00× | 1.00× | 9 | 1.00× | 1.00× | 1 |"; !strings.Contains(out.String(), want) {
 		t.Errorf("want %s in\n%s", want, &out)
 	}

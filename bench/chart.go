@@ -12,7 +12,7 @@ import (
 const (
 	left, right, top, bottom = 60.0, 700.0, 20.0, 300.0
 	slowest, fastest         = 1.0 / 256, 4.0
-	highestGain              = 6.0
+	highestGain              = 5.0
 )
 
 func speedX(speed float64) float64 {
@@ -24,7 +24,7 @@ func gainY(gain float64) float64 { return bottom - (bottom-top)*gain/highestGain
 // writeChart draws size against speed.
 func writeChart(path string, summaries []summary) error {
 	if len(summaries) == 0 {
-		return fmt.Errorf("a chart needs the workloads %s", strings.Join(gainWorkloads, ", "))
+		return fmt.Errorf("a chart needs the workloads %s", strings.Join(realWorkloads, ", "))
 	}
 	var svg strings.Builder
 	line := func(x1, y1, x2, y2 float64) {
@@ -35,7 +35,7 @@ func writeChart(path string, summaries []summary) error {
 	}
 	const grey, blue = "#555", "#0b5cad"
 	svg.WriteString("<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 740 350' width='740' font-family='sans-serif' font-size='13'>\n" +
-		"<title>Size against speed on PostgreSQL's WAL</title>\n<rect width='740' height='350' fill='white'/>\n" +
+		"<title>Size against speed on the WAL of real data</title>\n<rect width='740' height='350' fill='white'/>\n" +
 		"<text transform='translate(20 160) rotate(-90)' text-anchor='middle' fill='" + grey + "'>Times smaller than zstd -3</text>\n")
 	text((left+right)/2, bottom+40, "middle", grey, "Compression speed per core, relative to zstd -3")
 	for gain := 0.0; gain <= highestGain; gain++ {

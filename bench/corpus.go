@@ -49,16 +49,22 @@ func (c corpus) prepare(choice string) (names []string, err error) {
 	return names, nil
 }
 
-func (c corpus) all() (names []string, err error) {
-	dir := c.existing
-	if dir == "" {
-		dir = "workloads"
+func (c corpus) all() ([]string, error) {
+	var names []string
+	patterns := []string{"workloads/*.sh", "workloads/real/*.sh"}
+	if c.existing != "" {
+		patterns = []string{filepath.Join(c.existing, "*")}
 	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		names = append(names, strings.TrimSuffix(entry.Name(), ".sh"))
+	for _, pattern := range patterns {
+		paths, err := filepath.Glob(pattern)
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range paths {
+			names = append(names, strings.TrimSuffix(filepath.Base(path), ".sh"))
+		}
 	}
-	return names, err
+	return names, nil
 }
 
 func (c corpus) record(workload string) error {

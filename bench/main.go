@@ -16,9 +16,12 @@ import (
 	"strings"
 )
 
-// gainWorkloads are those over which the headline gain is taken. Others are
-// either too regular to mean much, or serve as a check on these.
-var gainWorkloads = []string{"pgbench-tpcb", "orders", "documents"}
+// Each of these sets gets a geometric mean, and the real one is the headline. The other
+// workloads repeat one of them, are too regular to mean much, or serve as a check.
+var (
+	realWorkloads      = []string{"apt", "places", "population", "docs-lz4"}
+	syntheticWorkloads = []string{"pgbench-tpcb", "orders", "documents"}
+)
 
 type options struct {
 	pgcinch   string
@@ -37,12 +40,12 @@ func main() {
 	flag.IntVar(&o.corpus.major, "major", 18, "the PostgreSQL version that makes the corpus")
 	flag.StringVar(&o.corpus.walCompression, "wal-compression", "off", "its wal_compression: off, pglz, lz4 or zstd")
 	flag.StringVar(&o.corpus.existing, "corpus", "", "use the WORKLOAD/SEGMENT files in this `folder`, and make none")
-	flag.StringVar(&o.workloads, "workloads", strings.Join(gainWorkloads, ","), "`names` separated by commas, or all")
+	flag.StringVar(&o.workloads, "workloads", strings.Join(slices.Concat(realWorkloads, syntheticWorkloads), ","), "`names` separated by commas, or all")
 	flag.IntVar(&o.segments, "segments", 0, "use only the first `N` segments of each workload (0 for all)")
 	flag.IntVar(&o.repeats, "repeats", 3, "time each call `N` times, and keep the best")
 	flag.BoolVar(&o.slow, "slow", false, "add zstd -19 and xz -6, which are timed once")
 	flag.TextVar(o.only, "only", o.only, "measure only zstd -3 and the programs whose names match `regexp`")
-	flag.StringVar(&o.chart, "chart", "", "draw the geometric means into this SVG `file`")
+	flag.StringVar(&o.chart, "chart", "", "draw the real workloads' geometric means into this SVG `file`")
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -83,8 +86,9 @@ func run(o options) error {
 		printWorkload(os.Stdout, result)
 		results = append(results, result)
 	}
-	summaries := summarize(results)
-	printSummary(os.Stdout, summaries)
+	summaries := summarize(results, realWorkloads)
+	printSummary(os.Stdout, realWorkloads, summaries)
+	printSummary(os.Stdout, syntheticWorkloads, summarize(results, syntheticWorkloads))
 	if o.chart == "" {
 		return nil
 	}

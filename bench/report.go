@@ -58,17 +58,17 @@ func printWorkload(w io.Writer, r workloadResult) {
 	}
 }
 
-// summary is one program's geometric means over gainWorkloads, and its highest peaks of memory.
+// summary is one program's geometric means over some workloads, and its highest peaks of memory.
 type summary struct {
 	program string
 	ratios
 	compress, decompress cost
 }
 
-// summarize returns nothing unless all of gainWorkloads were measured.
-func summarize(all []workloadResult) (summaries []summary) {
+// summarize returns nothing unless all the named workloads were measured.
+func summarize(all []workloadResult, names []string) (summaries []summary) {
 	var results []workloadResult
-	for _, name := range gainWorkloads {
+	for _, name := range names {
 		i := slices.IndexFunc(all, func(r workloadResult) bool { return r.name == name })
 		if i < 0 {
 			return nil
@@ -87,11 +87,11 @@ func summarize(all []workloadResult) (summaries []summary) {
 	return summaries
 }
 
-func printSummary(w io.Writer, summaries []summary) {
+func printSummary(w io.Writer, names []string, summaries []summary) {
 	if len(summaries) == 0 {
 		return
 	}
-	fmt.Fprintf(w, "\n### Geometric mean of %s\n\n", strings.Join(gainWorkloads, ", "))
+	fmt.Fprintf(w, "\n### Geometric mean of %s\n\n", strings.Join(names, ", "))
 	printHeader(w, "Gain", "Compress CPU", "Wall", "Highest peak, MB", "Decompress CPU", "Wall", "Highest peak, MB")
 	for _, s := range summaries {
 		fmt.Fprintf(w, "| %s | %.2f | %.2f× | %.2f× | %.0f | %.2f× | %.2f× | %.0f |\n", s.program, s.gain,
