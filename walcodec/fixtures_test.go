@@ -54,8 +54,10 @@ func TestFixturesDoNotGrow(t *testing.T) {
 	for _, f := range fixtures(t) {
 		level, err := ParseLevel(strings.Split(f.name, "-")[1])
 		pgtest.Must(t, err)
-		if now := len(roundTrip(t, f.wal, WithLevel(level))); now > len(f.stored)+len(f.stored)/50 {
-			t.Errorf("%s has %d bytes, and now takes %d", f.name, len(f.stored), now)
+		for _, kinds := range []Option{WithFrameKinds(FrameZstd, FrameKind(f.stored[6])), WithFrameKinds(knownKinds...)} {
+			if now := len(roundTrip(t, f.wal, WithLevel(level), kinds)); now > len(f.stored)+len(f.stored)/50 {
+				t.Errorf("%s has %d bytes, and now takes %d", f.name, len(f.stored), now)
+			}
 		}
 	}
 }

@@ -14,6 +14,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var levels = []Level{Fast, Max, Default}
 
+var firstKinds = WithFrameKinds(FrameZstd, FrameWAL)
+
 func compress(t testing.TB, original []byte, opts ...Option) []byte {
 	t.Helper()
 	var stored bytes.Buffer
@@ -44,10 +46,11 @@ func roundTrip(t testing.TB, original []byte, opts ...Option) []byte {
 	return stored
 }
 
-// roundTripLevels tries every level, and returns what the default one stores.
+// roundTripLevels tries every level with both kinds for WAL, and returns what a Writer stores by default.
 func roundTripLevels(t testing.TB, original []byte) (stored []byte) {
 	t.Helper()
 	for _, level := range levels {
+		roundTrip(t, original, WithLevel(level), firstKinds)
 		stored = roundTrip(t, original, WithLevel(level))
 	}
 	return stored

@@ -33,8 +33,11 @@ type rig struct {
 	decoders      *workers.Pool[column.Decoder]
 }
 
+// newRigs returns one for each level and each kind for WAL.
 func newRigs() (rigs []*rig) {
-	for _, s := range levelSettings {
+	for i := range 2 * len(levels) {
+		opts := []Option{WithLevel(levels[i/2]), firstKinds}
+		s, _ := newOptions(opts[:1+i%2]).writerSettings() // they are valid
 		rigs = append(rigs, &rig{
 			encoder: newFrameEncoder(s), encoderWorker: s.newWorker(), encoders: workers.New(1, s.newWorker),
 			decoders: workers.New(1, func() *column.Decoder { return nil }),
@@ -122,7 +125,7 @@ func damage(random *rand.Rand, b []byte, times int) {
 func TestDamagedWALRoundTrips(t *testing.T) {
 	random, rigs := rand.New(rand.NewPCG(1, 1)), newRigs()
 	for i, wal := range pieces(t, random, 600, 150_000) {
-		if damage(random, wal, random.IntN(1+len(wal)>>(6+i%8))); i%5 > 0 {
+		if damage(random, wal, random.IntN(1+len(wal)>>(6+i%7))); i%5 > 0 {
 			reseal(wal)
 		}
 		rigs[i%len(rigs)].roundTrip(t, wal)
@@ -253,10 +256,14 @@ func FuzzDecoder(f *testing.F) {
 	rigs := newRigs()
 	for i, seed := range fuzzSeeds(f) {
 		coded := rigs[i%len(rigs)].roundTrip(f, seed)
-		f.Add(coded.Payload, uint16(coded.Size-coded.ZeroTail))
+		f.Add(coded.Payload, uint16(coded.Size-coded.ZeroTail), coded.Kind == frame.WAL2)
 	}
-	f.Fuzz(func(t *testing.T, payload []byte, size uint16) {
-		rigs[0].survive(t, frame.Frame{Kind: frame.WAL, Size: int(size), Payload: slices.Clone(payload)})
+	f.Fuzz(func(t *testing.T, payload []byte, size uint16, extended bool) {
+		kind := frame.WAL
+		if extended {
+			kind = frame.WAL2
+		}
+		rigs[0].survive(t, frame.Frame{Kind: kind, Size: int(size), Payload: slices.Clone(payload)})
 	})
 }
 

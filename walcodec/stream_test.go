@@ -251,6 +251,8 @@ func TestWriterKeepsToItsFrameKinds(t *testing.T) {
 		{[]FrameKind{FrameZstd}, FrameZstd},
 		{[]FrameKind{FrameZstd, future}, FrameZstd},
 		{[]FrameKind{FrameWAL, FrameZstd}, FrameWAL},
+		{[]FrameKind{FrameWAL2, FrameZstd}, FrameWAL2},
+		{knownKinds, FrameWAL2},
 	} {
 		if got := kindsOf(roundTrip(t, wal, WithFrameKinds(c.allowed...))); !slices.Equal(got, []FrameKind{c.want}) {
 			t.Errorf("allowed %v, the writer used %v", c.allowed, got)

@@ -79,7 +79,7 @@ func (a *Archive) SharingCores(files int) *Archive {
 	}
 	shared := *a
 	shared.coders, shared.reuseCoders = make(chan *stream.Coder, min(coders, threads)), files > 1
-	options := []walcodec.Option{walcodec.WithLevel(a.Level), walcodec.WithThreads(threads / shared.Coders()), frameKinds()}
+	options := []walcodec.Option{walcodec.WithLevel(a.Level), walcodec.WithThreads(threads / shared.Coders())}
 	for range shared.Coders() {
 		shared.coders <- &stream.Coder{Options: options}
 	}

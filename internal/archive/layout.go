@@ -14,16 +14,20 @@ type Layout int
 const (
 	// FlatLayout is the first release's: it gets only what that release reads.
 	FlatLayout Layout = 1
-	// NestedLayout has segments in subfolders, and backups.
+	// NestedLayout has segments in subfolders, frames of the kind WAL2, and backups.
 	NestedLayout Layout = 2
 	// NewestLayout is that of a new archive.
 	NewestLayout = NestedLayout
 )
 
-// frameKinds allows the kinds that the first release decodes, which both layouts keep to. A release
-// that adds a kind must write it only under a layout of its own, or an older reader would accept the archive and fail on it.
-func frameKinds() walcodec.Option {
-	return walcodec.WithFrameKinds(walcodec.FrameZstd, walcodec.FrameWAL)
+// FrameKinds returns the kinds that every reader of the layout decodes. A release that adds a kind
+// must write it only under a layout of its own, or an older reader would accept the archive and fail on it.
+func (l Layout) FrameKinds() []walcodec.FrameKind {
+	kinds := []walcodec.FrameKind{walcodec.FrameZstd, walcodec.FrameWAL}
+	if l >= NestedLayout {
+		kinds = append(kinds, walcodec.FrameWAL2)
+	}
+	return kinds
 }
 
 func (l Layout) content() string { return fmt.Sprintf(layoutLine, l) }

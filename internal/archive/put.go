@@ -43,15 +43,15 @@ func (c *Content) decrypt(sealed io.Reader) (io.Reader, error) {
 
 type encoder func(c Codec, coder *stream.Coder, dst io.Writer, src io.Reader) error
 
-// Prepare encodes content, decodes the result and compares it. The upload is then ready to commit.
+// Prepare encodes content for the readers of a layout, decodes the result and compares it. The upload is then ready to commit.
 // A fault in our own codec costs some bytes, and must not stall the archive.
-func (a *Archive) Prepare(ctx context.Context, object string, form Form, content *Content) (storage.Upload, error) {
-	upload, codecErr := a.prepareAs(ctx, form.Codec, object, form, content)
+func (a *Archive) Prepare(ctx context.Context, object string, form Form, layout Layout, content *Content) (storage.Upload, error) {
+	upload, codecErr := a.prepareAs(ctx, form.Codec, object, form, layout, content)
 	if codecErr == nil || form.Codec != Cinch {
 		return upload, codecErr
 	}
 	// If plain zstd fails as well, the disk or the input is at fault, and err says how.
-	upload, err := a.prepareAs(ctx, Zstd, object, form, content)
+	upload, err := a.prepareAs(ctx, Zstd, object, form, layout, content)
 	if err == nil {
 		a.Log.Warn("storing plain zstd, because the first attempt failed; no data is lost, but please report this", "file", object, "cause", codecErr)
 	}
@@ -60,8 +60,8 @@ func (a *Archive) Prepare(ctx context.Context, object string, form Form, content
 
 // PutOnce stores content as an object, or makes sure that the object holds exactly that, or returns
 // stream.ErrDiffers. Where the store allows, the object gets the time stored, unless that is zero.
-func (a *Archive) PutOnce(ctx context.Context, object string, form Form, content *Content, stored time.Time) error {
-	upload, err := a.Prepare(ctx, object, form, content)
+func (a *Archive) PutOnce(ctx context.Context, object string, form Form, layout Layout, content *Content, stored time.Time) error {
+	upload, err := a.Prepare(ctx, object, form, layout, content)
 	if err != nil {
 		return err
 	}
@@ -77,13 +77,13 @@ func (a *Archive) PutOnce(ctx context.Context, object string, form Form, content
 	return a.Store.Sync(ctx, object)
 }
 
-func (a *Archive) prepareAs(ctx context.Context, codec Codec, object string, form Form, content *Content) (storage.Upload, error) {
+func (a *Archive) prepareAs(ctx context.Context, codec Codec, object string, form Form, layout Layout, content *Content) (storage.Upload, error) {
 	upload, err := a.Store.Create(ctx, object)
 	if err != nil {
 		return nil, err
 	}
 	err = workers.Catch(func() error {
-		if err := a.write(upload, codec, form.Sealed, content); err != nil {
+		if err := a.write(upload, codec, form.Sealed, layout, content); err != nil {
 			return err
 		}
 		return a.compare(upload.ReadBack, object, form, content, content.decrypt)
@@ -95,9 +95,12 @@ func (a *Archive) prepareAs(ctx context.Context, codec Codec, object string, for
 	return upload, nil
 }
 
-func (a *Archive) write(dst io.Writer, codec Codec, sealed bool, content *Content) error {
+func (a *Archive) write(dst io.Writer, codec Codec, sealed bool, layout Layout, content *Content) error {
 	encodeTo := func(dst io.Writer) error {
-		return a.withCoder(func(coder *stream.Coder) error { return a.encode(codec, coder, dst, content.Open()) })
+		return a.withCoder(func(coder *stream.Coder) error {
+			coder.Allow(layout.FrameKinds())
+			return a.encode(codec, coder, dst, content.Open())
+		})
 	}
 	if !sealed {
 		return encodeTo(dst)

@@ -37,7 +37,7 @@ func TestAFaultyCodecCostsOnlyBytes(t *testing.T) {
 				return c.encode(coder, dst, src)
 			}
 			content, form := NewContent(io.NewSectionReader(bytes.NewReader(original), 0, 1<<20)), Form{Codec: Cinch}
-			upload, err := a.Prepare(t.Context(), "file", form, content)
+			upload, err := a.Prepare(t.Context(), "file", form, NewestLayout, content)
 			pgtest.Must(t, err)
 			pgtest.Must(t, upload.Commit(t.Context()))
 			upload.Discard()

@@ -38,7 +38,7 @@ const keyMagic = "pgcinch backup keys 1\n"
 func (a *Archive) storeKeys(ctx context.Context, run manifest.ID, keys runKeys) error {
 	plain := slices.Concat([]byte(keyMagic), keys.data[:], keys.index[:])
 	content := archive.NewContent(io.NewSectionReader(bytes.NewReader(plain), 0, int64(len(plain))))
-	return a.core.PutOnce(ctx, keyObject(run), keyForm, content, time.Time{})
+	return a.core.PutOnce(ctx, keyObject(run), keyForm, archive.NestedLayout, content, time.Time{})
 }
 
 func (a *Archive) readKeys(ctx context.Context, run manifest.ID) (runKeys, error) {

@@ -167,5 +167,5 @@ func (a *Archive) Publish(ctx context.Context, summary *manifest.Summary, pinned
 		}
 	}
 	content := archive.NewContent(io.NewSectionReader(bytes.NewReader(encoded), 0, int64(len(encoded))))
-	return a.core.PutOnce(ctx, summaryObject(summary.ID), archive.Form{Codec: archive.None}, content, time.Time{})
+	return a.core.PutOnce(ctx, summaryObject(summary.ID), archive.Form{Codec: archive.None}, archive.NestedLayout, content, time.Time{})
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal/transcode"
+	"github.com/pgcinch/pgcinch/walcodec"
 )
 
 func newCompress(disk *durable.Disk) *cobra.Command {
@@ -23,7 +25,10 @@ func newCompress(disk *durable.Disk) *cobra.Command {
 With no FILE, or for -, compress standard input to standard output.`,
 		Example: "  pgcinch compress 000000010000000000000007\n  pgcinch compress --level max < segment > segment.cinch",
 	}
-	onFiles(cmd, disk, transcode.Compress).codec.addLevel(cmd.Flags())
+	f := onFiles(cmd, disk, transcode.Compress)
+	f.codec.addLevel(cmd.Flags())
+	cmd.Flags().Var(countValue{&f.layout, int(archive.FlatLayout), int(archive.NewestLayout)}, "layout",
+		"write what an archive of layout `N` holds; 1 for the first release to read")
 	return cmd
 }
 
@@ -42,6 +47,7 @@ With no FILE, or for -, decompress standard input to standard output.`,
 // fileFlags are the flags that compress and decompress share.
 type fileFlags struct {
 	codec                                *codecFlags
+	layout                               int
 	output                               string
 	toStdout, force, keep, remove, quiet bool
 }
@@ -49,7 +55,7 @@ type fileFlags struct {
 // onFiles makes cmd convert its arguments in the given direction.
 func onFiles(cmd *cobra.Command, disk *durable.Disk, direction transcode.Direction) *fileFlags {
 	flags := cmd.Flags()
-	f := &fileFlags{codec: newCodecFlags(flags)}
+	f := &fileFlags{codec: newCodecFlags(flags), layout: int(archive.NewestLayout)}
 	flags.StringVarP(&f.output, "output", "o", "", "write to `OUT`")
 	flags.BoolVarP(&f.toStdout, "stdout", "c", false, "write to standard output")
 	flags.BoolVarP(&f.force, "force", "f", false, "replace existing files; allow binary data on a terminal")
@@ -82,8 +88,9 @@ func (f *fileFlags) check(direction transcode.Direction, inputs []string) error 
 }
 
 func (f *fileFlags) job(disk *durable.Disk, direction transcode.Direction) *transcode.Job {
+	kinds := walcodec.WithFrameKinds(archive.Layout(f.layout).FrameKinds()...)
 	job := &transcode.Job{
-		Direction: direction, Codec: f.codec.options(), Output: f.output, Force: f.force, RemoveInput: f.remove && !f.keep,
+		Direction: direction, Codec: append(f.codec.options(), kinds), Output: f.output, Force: f.force, RemoveInput: f.remove && !f.keep,
 		Disk: disk, Stdin: os.Stdin, Stdout: os.Stdout, Watch: progressBar(f.quiet),
 		Guard: func(dst *os.File) (io.Writer, error) {
 			switch {

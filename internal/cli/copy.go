@@ -17,6 +17,7 @@ import (
 func copyAdvice() []advice {
 	return []advice{
 		{archive.ErrRekeyed, "give its public key with --recipient"},
+		{wal.ErrOlderLayout, "install this release wherever it is used, and run pgcinch upgrade on it"},
 		{mirror.ErrNeedsIdentity, "name the private key's file with --identity, or leave --recipient out to keep the keys"},
 	}
 }

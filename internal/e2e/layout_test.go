@@ -64,3 +64,12 @@ func TestTheFirstReleaseReadsItsOwnLayoutAndAbortsOnANewerOne(t *testing.T) {
 	backup.with(setting("restore_command", oldFetch)).wantAbortAt("00000002.history", "newer pgcinch")
 	backup.with(setting("restore_command", fetchCommand(primary.archive))).wantLedger(want)
 }
+
+func TestTheFirstReleaseReadsFilesCompressedForItsLayout(t *testing.T) {
+	t.Parallel()
+	old, w := firstrelease.Binary(t), workspace{t, pgtest.TempDir(t)}
+	pgtest.Must(t, os.CopyFS(w.path("fixtures"), os.DirFS("../../walcodec/testdata")))
+	w.ok(`pgcinch decompress -c fixtures/*.cinch >wal
+		for level in fast default max; do pgcinch compress --layout 1 --level $level <wal | ` + old + ` decompress | cmp - wal; done`)
+	w.want(failure, "pgcinch compress wal; "+old+" decompress -o again wal.cinch", "kind 3", "upgrade")
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
@@ -106,7 +107,7 @@ func (p pusher) keepVariant(ctx context.Context, src *source) error {
 		return err
 	}
 	e := index.Variant(src.name, hex.EncodeToString(digest.Sum(nil)[:20]), p.form())
-	if err := p.commitAs(ctx, e, src, time.Time{}); err != nil {
+	if err := p.commitAs(ctx, e, p.markers.Layout, src, time.Time{}); err != nil {
 		return err
 	}
 	p.core.Log.Warn("another server has archived its own version of this unfinished segment; both are kept", "file", src.name.Text, "as", e.Object)
@@ -114,8 +115,8 @@ func (p pusher) keepVariant(ctx context.Context, src *source) error {
 }
 
 // commitAs stores src as an entry, or makes sure that the entry holds exactly src. The zero time stands for now.
-func (a *Archive) commitAs(ctx context.Context, e index.Entry, src *source, stored time.Time) error {
-	err := a.core.PutOnce(ctx, e.Object, e.Form, src.Content, stored)
+func (a *Archive) commitAs(ctx context.Context, e index.Entry, layout archive.Layout, src *source, stored time.Time) error {
+	err := a.core.PutOnce(ctx, e.Object, e.Form, layout, src.Content, stored)
 	if errors.Is(err, stream.ErrDiffers) {
 		return fmt.Errorf("%s %w as %s, and %w; find out which is right, and remove the other", src.name.Text, ErrConflict, e.Object, err)
 	}

@@ -114,7 +114,7 @@ func (v converter) rewrite(ctx context.Context, old index.Entry) error {
 		return err
 	}
 	info, _ := v.core.Store.Stat(ctx, old.Object) // no time is no harm
-	if err := v.commitAs(ctx, v.target(old), src, info.Stored); err != nil {
+	if err := v.commitAs(ctx, v.target(old), v.markers.Layout, src, info.Stored); err != nil {
 		return err
 	}
 	return v.core.Store.Remove(ctx, old.Object)

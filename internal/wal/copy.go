@@ -18,6 +18,9 @@ import (
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
+// ErrOlderLayout means that a destination's readers might not decode the source's files.
+var ErrOlderLayout = errors.New("has an older layout than the one to copy")
+
 // Copier brings one archive's WAL to another. It returns ErrDiverged if another server's WAL is there.
 type Copier struct {
 	from, to       *Archive
@@ -173,6 +176,9 @@ type preparedCopy struct {
 // copyInOrder prepares files in parallel, and commits them one by one. It goes on past a damaged
 // one, or else one bad segment would keep all later backups from the destination.
 func (c *Copier) copyInOrder(ctx context.Context, entries []index.Entry, done *Copied) (failure error) {
+	if err := c.checkLayouts(ctx); err != nil {
+		return err
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	queue := make(chan chan preparedCopy, c.to.core.Parallel-1)
@@ -203,6 +209,19 @@ func (c *Copier) copyInOrder(ctx context.Context, entries []index.Entry, done *C
 		}
 	}
 	return failure
+}
+
+// checkLayouts keeps frames of newer kinds from the readers of an older layout. It reads the
+// source's marker after the files were listed, since an upgrade may come at any time.
+func (c *Copier) checkLayouts(ctx context.Context) error {
+	if c.anew || c.target.Layout == archive.NewestLayout {
+		return nil
+	}
+	source, err := c.from.core.ReadMarkers(ctx)
+	if err == nil && source.Layout > c.target.Layout {
+		err = fmt.Errorf("%w: the archive %s %w", archive.ErrRefused, c.to.core.Store.Path(""), ErrOlderLayout)
+	}
+	return err
 }
 
 func (c *Copier) commit(ctx context.Context, p preparedCopy, done *Copied) error {
@@ -279,7 +298,7 @@ func (c *Copier) prepareAnew(ctx context.Context, e index.Entry, p *preparedCopy
 		return err
 	}
 	target := e.As(c.to.form(), c.target.Layout)
-	p.upload, err = c.to.core.Prepare(ctx, target.Object, target.Form, src.Content)
+	p.upload, err = c.to.core.Prepare(ctx, target.Object, target.Form, c.target.Layout, src.Content)
 	return err
 }
 

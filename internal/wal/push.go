@@ -181,7 +181,7 @@ func (p pusher) confirm(ctx context.Context, src *source, entries ...index.Entry
 // the later push fails, and so does a fetch, until someone has decided which is right.
 func (p pusher) add(ctx context.Context, src *source) error {
 	own := index.For(src.name, p.form(), p.markers.Layout)
-	upload, err := p.core.Prepare(ctx, own.Object, own.Form, src.Content)
+	upload, err := p.core.Prepare(ctx, own.Object, own.Form, p.markers.Layout, src.Content)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/compress/frame"
+	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
@@ -154,4 +156,32 @@ func TestAStandbyWaitsForAFileThatAnotherToolIsWriting(t *testing.T) {
 	}
 	pgtest.Must(t, os.Chtimes(f.path(segment2), time.Time{}, time.Now().Add(-gapWait)))
 	wantFailure(t, f.fetchTo(segment2, dest), "has 5000 bytes")
+}
+
+func TestOnlyTheNewerLayoutGetsTheNewerKindOfFrame(t *testing.T) {
+	t.Parallel()
+	from, to := withFlatLayout(t), withFlatLayout(t)
+	pushAndGetKind := func(name string, segment []byte) frame.Kind {
+		segment[len(segment)-1] = 1 // or it would count as nearly empty, and be stored as zstd
+		pgtest.Must(t, from.push(name, segment))
+		parsed, _ := walfile.ParseAnyCase(name)
+		found, err := from.index.Lookup(t.Context(), parsed)
+		pgtest.Must(t, err)
+		var f frame.Frame
+		pgtest.Must(t, frame.NewReader(bytes.NewReader(pgtest.ReadFile(t, from.dir+"/"+found.Entries[0].Object))).Next(&f))
+		return f.Kind
+	}
+	before := pushAndGetKind(nameOf(1, 0x1001), segmentOf(ourCluster, 0x1001))
+	copier, err := NewCopier(t.Context(), from.Archive, to.Archive, false)
+	pgtest.Must(t, err)
+	pgtest.Must(t, copier.CopyAll(t.Context(), &Copied{}))
+	_, err = from.Upgrade(t.Context())
+	pgtest.Must(t, err)
+	if after := pushAndGetKind(nameOf(1, 0x1002), segmentOf(ourCluster, 0x1002)); before != frame.WAL || after != frame.WAL2 {
+		t.Errorf("the kind is %d before the upgrade, and %d after it", before, after)
+	}
+	var done Copied
+	if _, err := copier.CopyNext(t.Context(), &done); !errors.Is(err, ErrOlderLayout) || done.Files > 0 {
+		t.Errorf("a copy to the older layout gives %v after %d files", err, done.Files)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/walcodec"
@@ -35,14 +36,26 @@ func Compress(dst io.Writer, src io.Reader, opts ...walcodec.Option) error {
 type Coder struct {
 	Options []walcodec.Option
 
+	kinds  []walcodec.FrameKind // if set, they override those of Options
 	writer *walcodec.Writer
 	reader *walcodec.Reader
+}
+
+// Allow limits the kinds of frame that Compress writes from now on.
+func (c *Coder) Allow(kinds []walcodec.FrameKind) {
+	if !slices.Equal(kinds, c.kinds) {
+		c.kinds, c.writer = kinds, nil
+	}
 }
 
 // Compress is like the function of that name.
 func (c *Coder) Compress(dst io.Writer, src io.Reader) error {
 	if c.writer == nil {
-		c.writer = walcodec.NewWriter(dst, c.Options...)
+		options := c.Options
+		if c.kinds != nil {
+			options = append(slices.Clip(options), walcodec.WithFrameKinds(c.kinds...))
+		}
+		c.writer = walcodec.NewWriter(dst, options...)
 	} else {
 		c.writer.Reset(dst)
 	}
