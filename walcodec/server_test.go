@@ -110,7 +110,7 @@ func checkVaried(t *testing.T, s walServer, compression string) {
 		t.Errorf("%s: %d bytes are not much less than zstd's %d", compression, ours, zstds)
 	}
 	// About one in ten is a metapage or a map, which has no items to find.
-	if compression != "zstd" && 5*closedImages > images {
+	if 5*closedImages > images {
 		t.Errorf("%s: %d of %d images were left closed", compression, closedImages, images)
 	}
 }

@@ -37,7 +37,7 @@ func (e *Encoder) classify(r *xlog.Record) {
 
 	for i := range r.Blocks {
 		b := &r.Blocks[i]
-		image, opened, data := pagemodel.Opaque, closed, dataOpaque
+		image, opened, data := pagemodel.Opaque, imagelz.Closed, dataOpaque
 		if len(b.Image) > 0 {
 			image, opened = e.classifyImage(i, b)
 		}
@@ -105,10 +105,10 @@ func (e *Encoder) classifyImage(i int, b *xlog.Block) (pagemodel.Form, imagelz.M
 	if e.pages[i] == nil {
 		e.pages[i] = new(page.Page)
 	}
-	method := closed
+	method := imagelz.Closed
 	if b.Compressed {
-		if method = e.openImage(b); method == closed {
-			return pagemodel.Opaque, closed
+		if method = e.openImage(b); method == imagelz.Closed {
+			return pagemodel.Opaque, imagelz.Closed
 		}
 	}
 	return classifyPage(e.pages[i], b), method

@@ -25,10 +25,7 @@ type Encoder struct {
 	scanner   xlog.Scanner
 	edit      edit
 	itemSizes []uint16
-
-	recompressed []byte
-	failures     int               // how often in a row openImage has failed
-	pglzMethods  [2]imagelz.Method // the one that worked last comes first
+	opener    imagelz.Opener
 
 	// The shape of the scanner's record, and the pages of its images.
 	head       head
@@ -54,6 +51,7 @@ type Decoder struct {
 	items    pagemodel.Decoder
 	page     page.Page
 
+	compressor             imagelz.Compressor
 	opened                 []byte
 	openedBytes, frameSize int
 }
@@ -81,7 +79,8 @@ func (e *Encoder) Split(wal []byte) bool {
 	if stream, e.walPages = xlog.Unpage(wal[:len(wal):e.BufferSize(len(wal))], e.walPages[:0]); len(e.walPages) == 0 {
 		return false
 	}
-	e.buf, e.failures, e.pglzMethods = stream[:len(wal)], 0, [...]imagelz.Method{imagelz.PglzSigned, imagelz.PglzUnsigned}
+	e.buf = stream[:len(wal)]
+	e.opener.Reset()
 	e.Set.Collect(stream)
 	e.reset()
 	e.shapeByKey, e.relationByName = map[string]*shape{}, map[xlog.Relation]*relation{}

@@ -3,6 +3,7 @@ package walmodel
 import (
 	"github.com/pgcinch/pgcinch/internal/compress/column"
 	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
+	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
@@ -27,7 +28,7 @@ func (m *model) imageGroups(r *relation) *imageGroups {
 
 func (e *Encoder) putImage(sb *shapeBlock, b *xlog.Block, p *page.Page, xid uint32) {
 	g := e.imageGroups(sb.relation)
-	if sb.head.opened() != closed {
+	if sb.head.opened() != imagelz.Closed {
 		e.countOpened()
 	}
 	if sb.head.image() == pagemodel.Opaque {
@@ -51,10 +52,10 @@ func (e *Encoder) putImage(sb *shapeBlock, b *xlog.Block, p *page.Page, xid uint
 
 func (d *Decoder) takeImage(sb *shapeBlock, b *xlog.Block, xid uint32) {
 	at := len(d.out)
-	if sb.head.opened() == closed {
+	if sb.head.opened() == imagelz.Closed {
 		d.out = d.appendImage(d.out, sb, b, xid)
 	} else if opened := d.appendImage(d.roomForOpened(), sb, b, xid); d.require(len(opened) <= page.Size) && d.valid() {
-		d.out = d.closeImage(d.out, opened, sb.head.opened())
+		d.out = d.compressor.Append(d.out, opened, sb.head.opened())
 		d.openedBytes += len(opened)
 	}
 	b.Image = d.out[at:]

@@ -11,7 +11,6 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/compress/column"
 	"github.com/pgcinch/pgcinch/internal/compress/pagemodel"
-	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
@@ -29,7 +28,6 @@ type model struct {
 	relations    []*relation
 	transactions transactions
 	known        knownTuples
-	compressor   *imagelz.Compressor
 }
 
 // frameGroups are the groups that a frame has only once.

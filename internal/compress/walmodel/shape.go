@@ -67,22 +67,29 @@ func (h head) defined() bool {
 // blockHead is a block reference without its numbers and lengths.
 type blockHead uint32
 
-const compressedImage blockHead = 1 << 24
+const (
+	compressedImage blockHead = 1 << 24
+	// zstdImage is the method's third bit, which only the second edition has. No block id is that high.
+	zstdImage blockHead = 1 << 7
+)
 
 func newBlockHead(b *xlog.Block, image pagemodel.Form, opened imagelz.Method, data dataForm) blockHead {
-	h := blockHead(b.ID) | blockHead(b.Flags)<<8 | blockHead(b.ImageFlags)<<16 | blockHead(image)<<25 | blockHead(opened)<<27 | blockHead(data)<<29
+	h := blockHead(b.ID) | blockHead(b.Flags)<<8 | blockHead(b.ImageFlags)<<16 | blockHead(image)<<25 | blockHead(opened&3)<<27 | blockHead(data)<<29
 	if b.Compressed {
 		h |= compressedImage
+	}
+	if opened >= imagelz.Zstd {
+		h |= zstdImage
 	}
 	return h
 }
 
 func (h blockHead) block(name xlog.Relation) xlog.Block {
-	return xlog.Block{ID: uint8(h), Flags: uint8(h >> 8), ImageFlags: uint8(h >> 16), Compressed: h&compressedImage != 0, Relation: name}
+	return xlog.Block{ID: uint8(h &^ zstdImage), Flags: uint8(h >> 8), ImageFlags: uint8(h >> 16), Compressed: h&compressedImage != 0, Relation: name}
 }
 
 func (h blockHead) image() pagemodel.Form  { return pagemodel.Form(h >> 25 & 3) }
-func (h blockHead) opened() imagelz.Method { return imagelz.Method(h >> 27 & 3) }
+func (h blockHead) opened() imagelz.Method { return imagelz.Method(h>>27&3 | h&zstdImage>>5) }
 func (h blockHead) data() dataForm         { return dataForm(h >> 29) }
 
 // A shape is all that records of one kind on the same relations have in common,
@@ -264,7 +271,8 @@ func (d *Decoder) defineShape() *shape {
 	record := xlog.Record{Rmgr: h.rmgr, Info: h.info, Extras: h.extras, Blocks: make([]xlog.Block, h.blocks)}
 	for i := range blocks {
 		b := &blocks[i]
-		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index || b.head.data() > dataIndexEntry {
+		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index || b.head.data() > dataIndexEntry ||
+			b.head&zstdImage != 0 && !d.Set.Extended {
 			return nil
 		}
 		switch age, names := d.frame.relationAges.Take(), &d.frame.relationNames; {

@@ -1,5 +1,5 @@
 // Package imagelz compresses pages to the very bytes that a PostgreSQL server
-// makes of them with wal_compression = pglz or lz4.
+// makes of them with wal_compression = pglz, lz4 or zstd.
 //
 // A frame stores such an image as the page itself, and its decoder compresses
 // the page again. The choices of these compressors are therefore part of the
@@ -9,6 +9,8 @@ package imagelz
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/pgcinch/pgcinch/internal/pg/imagezstd"
 )
 
 var le = binary.LittleEndian
@@ -22,9 +24,11 @@ type Method uint8
 // The server's pglz hashes chars, and collisions steer its search. So it matters
 // whether they are signed, as on x86, or not, as with Linux on arm64.
 const (
-	PglzSigned Method = 1 + iota
+	Closed Method = iota // no method gives the image
+	PglzSigned
 	PglzUnsigned
 	LZ4
+	Zstd // plus an imagezstd.Version
 )
 
 const hashSize = 1 << 13
@@ -34,10 +38,17 @@ type Compressor struct {
 	input    [MaxSize + 8]byte // padded, so that it can be compared by whole words
 	latest   [hashSize]uint16
 	previous [MaxSize]uint16
+	zstd     *imagezstd.Compressor // made on first use
 }
 
 // Append appends src, of at most MaxSize bytes, as the server compresses it.
 func (c *Compressor) Append(dst, src []byte, method Method) []byte {
+	if method >= Zstd {
+		if c.zstd == nil {
+			c.zstd = new(imagezstd.Compressor)
+		}
+		return c.zstd.Append(dst, src, imagezstd.Version(method-Zstd))
+	}
 	copy(c.input[:MaxSize], src)
 	if method == LZ4 {
 		return c.appendLZ4(dst, src)

@@ -47,7 +47,7 @@ func adviseSetting(r *Report) string {
 	}
 	text := fmt.Sprintf("%s wal_compression = %s: the server writes %.0f%% less WAL than with off.", verb, value, 100*saves(choice))
 	if choice == xlog.LZ4 && saves(xlog.Zstd)-saves(choice) >= worthwhile {
-		text += fmt.Sprintf(" zstd would make that %.0f%%, for more CPU, but pgcinch cannot shrink its images further.", 100*saves(xlog.Zstd))
+		text += fmt.Sprintf(" zstd would make that %.0f%%, for more CPU in the server and in pgcinch.", 100*saves(xlog.Zstd))
 	}
 	return text
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
+	"github.com/pgcinch/pgcinch/internal/pg/imagezstd"
 )
 
 // method is a compressor of the server's.
@@ -17,8 +18,6 @@ type method struct {
 	compress func(dst, src []byte) []byte
 	// decompress reports whether src fills dst exactly.
 	decompress func(dst, src []byte) bool
-	// serverSize, if set, predicts the server's output for up to a page more closely than compress does.
-	serverSize func(src []byte) int
 }
 
 // newPglz takes at most a page, and makes the very bytes that a server on this machine would.
@@ -34,7 +33,7 @@ func newPglz() method {
 			return dst
 		}
 		return out
-	}, imagelz.DecompressPglz, nil}
+	}, imagelz.DecompressPglz}
 }
 
 // newLZ4 makes the server's very bytes of anything up to a page.
@@ -47,12 +46,18 @@ func newLZ4() method {
 		dst = slices.Grow(dst, len(src))
 		n, _ := general.CompressBlock(src, dst[len(dst):][:len(src)]) // 0 if it does not fit
 		return dst[:len(dst)+n]
-	}, imagelz.DecompressLZ4, nil}
+	}, imagelz.DecompressLZ4}
 }
 
+// newZstd makes the very bytes of a server with a recent libzstd, of anything up to a page.
 func newZstd() method {
 	blocks := &general.ZstdBlocks{Level: general.ZstdDefault}
 	_ = blocks.Fill(make([]byte, 1), blocks.Append(nil, []byte{0})) // so that setting up is not timed
-	decompress := func(dst, src []byte) bool { return blocks.Fill(dst, src) == nil }
-	return method{"zstd", blocks.Append, decompress, new(imagelz.ZstdSizer).Size}
+	exact := new(imagezstd.Compressor)
+	return method{"zstd", func(dst, src []byte) []byte {
+		if len(src) <= imagezstd.MaxSize {
+			return exact.Append(dst, src, imagezstd.V157)
+		}
+		return blocks.Append(dst, src)
+	}, func(dst, src []byte) bool { return blocks.Fill(dst, src) == nil }}
 }

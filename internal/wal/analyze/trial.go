@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 )
 
 // estimate is a Cost while it is being added up.
@@ -61,12 +59,9 @@ type item struct {
 	weight       float64
 }
 
-// stored returns the item's size after m has compressed the batch.
-func (it item) stored(m method) int {
-	switch {
-	case m.serverSize != nil && len(it.data) <= imagelz.MaxSize:
-		return min(len(it.data), m.serverSize(it.data)+it.overhead)
-	case it.packed != nil:
+// stored returns the item's size after a method has compressed the batch.
+func (it item) stored() int {
+	if it.packed != nil {
 		return len(it.packed) + it.overhead
 	}
 	return len(it.data)
@@ -107,7 +102,7 @@ func (t *trial) run() {
 			decompress: timed(func() { t.decompress(m) }),
 		}.times(weighed / float64(len(t.batch)))
 		for _, it := range t.items {
-			spent.bytes += it.weight * float64(it.stored(m))
+			spent.bytes += it.weight * float64(it.stored())
 		}
 		t.sums[i] = t.sums[i].plus(spent)
 	}
