@@ -64,6 +64,7 @@ type Coder struct {
 
 	// The two share these, since only one is at work at a time.
 	model   model
+	set     column.Set
 	scratch column.Scratch
 }
 
@@ -82,7 +83,7 @@ func (c *Coder) Encode(dst []byte, chunk Chunk, previous Previous) ([]byte, erro
 		c.encoder = newEncoder()
 	}
 	e, start := c.encoder, len(dst)
-	e.model, e.columns.Scratch, c.model.set.Extended = &c.model, c.scratch, true
+	e.model, e.columns.Scratch, c.model.set, c.set.Extended = &c.model, c.scratch, &c.set, true
 	defer c.takeBack(&e.columns.Scratch)
 	if previous.Data != nil {
 		previous.Same = nil
@@ -172,7 +173,7 @@ func (c *Coder) Decode(previous, coded []byte) ([]byte, error) {
 		c.decoder = &decoder{alone: workers.New(1, func() *column.Decoder { return nil })}
 	}
 	d := c.decoder
-	d.model, d.columns.Scratch, c.model.set.Extended = &c.model, c.scratch, true
+	d.model, d.columns.Scratch, c.model.set, c.set.Extended = &c.model, c.scratch, &c.set, true
 	defer c.takeBack(&d.columns.Scratch)
 	// The columns are read by whole words, also past their end.
 	d.coded = append(slices.Grow(d.coded[:0], len(coded)+column.Slack), coded[1:]...)

@@ -8,7 +8,7 @@ import (
 // model is the state that the encoder and the decoder both build up over one chunk.
 // Each put function has its take function next to it, which uses the same groups in the same order.
 type model struct {
-	set      column.Set
+	set      *column.Set
 	relation pagemodel.Relation
 	groups
 	inserted   *pagemodel.IndexGroups // index tuples that were added to a page
@@ -38,7 +38,7 @@ type groups struct {
 }
 
 func (m *model) reset() {
-	m.relation, m.groups, m.recentXids = pagemodel.NewRelation(&m.set, 0), groups{}, recentXids{}
+	m.relation, m.groups, m.recentXids = pagemodel.NewRelation(m.set, 0), groups{}, recentXids{}
 	m.inserted = m.relation.NewIndexGroups()
 
 	// Groups with the same label would share their code tables.

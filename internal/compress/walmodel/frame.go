@@ -50,6 +50,7 @@ type Decoder struct {
 	walPages []xlog.Page
 	items    pagemodel.Decoder
 	page     page.Page
+	main     []byte
 
 	compressor             imagelz.Compressor
 	opened                 []byte
@@ -90,6 +91,7 @@ func (e *Encoder) Split(wal []byte) bool {
 	// are numbered by first use. So the first header, which no record changes, is put now.
 	e.frame.counts.Put(uint32(len(e.walPages)))
 	e.putPage(&e.walPages[0], 0)
+	e.magic = e.walPages[0].Magic()
 	e.putStretches(stream)
 	for i := 1; i < len(e.walPages); i++ {
 		e.putPage(&e.walPages[i], e.walPages[i-1].At)
@@ -174,6 +176,7 @@ func (d *Decoder) Join(wal []byte) error {
 
 func (d *Decoder) takeStretches() bool {
 	walk := xlog.Walk{Pages: d.walPages}
+	d.magic = d.walPages[0].Magic()
 	for {
 		d.out = append(d.out, d.frame.gaps.Take()...)
 		count := d.frame.counts.Take()
@@ -187,6 +190,7 @@ func (d *Decoder) takeStretches() bool {
 			if !d.takeRecord(prev) {
 				return false
 			}
+			d.replay(&d.transactions.previous.record, lsn, len(d.out)-start)
 			walk.ToggleContinuations(len(d.out))
 			d.Records++
 			if count--; count == 0 {

@@ -50,11 +50,11 @@ func (e *Encoder) putImage(sb *shapeBlock, b *xlog.Block, p *page.Page, xid uint
 	e.known.images[key] = p.Image
 }
 
-func (d *Decoder) takeImage(sb *shapeBlock, b *xlog.Block, xid uint32) {
+func (d *Decoder) takeImage(sb *shapeBlock, b *xlog.Block, xid uint32, recalled bool) {
 	at := len(d.out)
 	if sb.head.opened() == imagelz.Closed {
-		d.out = d.appendImage(d.out, sb, b, xid)
-	} else if opened := d.appendImage(d.roomForOpened(), sb, b, xid); d.require(len(opened) <= page.Size) && d.valid() {
+		d.out = d.appendFollowed(d.out, sb, b, xid, recalled)
+	} else if opened := d.appendFollowed(d.roomForOpened(), sb, b, xid, recalled); d.require(len(opened) <= page.Size) && d.valid() {
 		d.out = d.compressor.Append(d.out, opened, sb.head.opened())
 		d.openedBytes += len(opened)
 	}

@@ -134,5 +134,11 @@ func (m *model) findOldRow(stream []byte, owner *relation, r *xlog.Record) []byt
 	if len(r.Blocks) > 1 && r.Blocks[1].ID == 1 {
 		block = &r.Blocks[1]
 	}
-	return m.known.find(stream, owner, page.TID{Block: block.Number, Offset: le.Uint16(r.Main[oldOffsetAt:])})
+	tid := page.TID{Block: block.Number, Offset: le.Uint16(r.Main[oldOffsetAt:])}
+	if m.History != nil {
+		if row := m.History.Row(owner.name, tid); row != nil {
+			return row
+		}
+	}
+	return m.known.find(stream, owner, tid)
 }

@@ -21,6 +21,10 @@ var le = binary.LittleEndian
 type model struct {
 	// Set holds the groups.
 	Set column.Set
+	// History is nil, except in a pack.
+	History    History
+	forHistory xlog.Record
+	magic      xlog.Magic // of the frame's first page
 
 	frame        frameGroups
 	shapes       []*shape
@@ -42,6 +46,7 @@ type frameGroups struct {
 	origins, topXids     column.Ints
 	firstPrev            column.Ints
 	oldMasks, oddBytes   column.Ints
+	recalled             column.Ints
 	pageLSNs             [2]column.Ints
 	checksums, pageFlags column.Ints
 	free                 column.Rows
@@ -57,6 +62,7 @@ func (m *model) reset() {
 		origins:      m.ints(kindMain, nil),
 		topXids:      m.ints(kindXid, nil),
 		firstPrev:    m.ints(kindPageHeader, nil),
+		recalled:     m.ints(kindImageHole, nil),
 		oldMasks:     m.ints(kindLoggedMasks, nil),
 		oddBytes:     m.ints(pagemodel.KindPadding, nil),
 		checksums:    m.ints(kindImageChecksum, nil),

@@ -33,13 +33,14 @@ func (e *Encoder) putRecord(r *xlog.Record) {
 	}
 	for i := range s.blocks {
 		b := &r.Blocks[i]
-		if b.Flags&xlog.BlockHasImage != 0 {
+		if b.Flags&xlog.BlockHasImage != 0 && !e.putRecalled(s, r, main, i) {
 			e.putImage(&s.blocks[i], b, e.pages[i], r.Xid)
 		}
 		if b.Flags&xlog.BlockHasData != 0 {
 			e.putData(s, &s.blocks[i], b.Data, tx)
 		}
 	}
+	e.replay(r, r.LSN, e.scanner.End-e.scanner.Start)
 	if field := s.newOffset(main); field != nil {
 		offset, last := le.Uint16(field), e.lastOffset(s, r)
 		le.PutUint16(field, offset-*last)
@@ -84,7 +85,7 @@ func (d *Decoder) takeRecord(prev uint64) bool {
 	for i := range s.blocks {
 		b := &r.Blocks[i]
 		if b.Flags&xlog.BlockHasImage != 0 && d.valid() {
-			d.takeImage(&s.blocks[i], b, xid)
+			d.takeImage(&s.blocks[i], b, xid, d.isRecalled(s, r, i))
 		}
 		if b.Flags&xlog.BlockHasData != 0 && d.valid() {
 			at := len(d.out)
