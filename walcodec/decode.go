@@ -32,7 +32,7 @@ func (f *frameDecoder) decode(workers *workers.Pool[column.Decoder], own *column
 		err = own.Zstd.Fill(content, f.Payload)
 	case frame.WAL, frame.WAL2:
 		f.model.Set.Extended = f.Kind == frame.WAL2
-		if err = f.model.Set.Decode(f.Payload, walmodel.Limit(len(content)), own, workers); err == nil {
+		if err = f.model.Set.Decode(f.Payload, f.model.Limit(len(content)), own, workers); err == nil {
 			err = f.model.Join(content)
 		}
 	default:

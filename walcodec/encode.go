@@ -17,6 +17,7 @@ import (
 type settings struct {
 	frameSize    int
 	openImages   bool
+	openMore     bool
 	zstdOnly     bool // no kind for WAL is allowed
 	firstEdition bool // FrameWAL2 is not allowed
 	effort       column.Effort
@@ -33,7 +34,7 @@ var levelSettings = [...]settings{
 		effort: column.Effort{Sample: 128, BlockCount: 1 << 15},
 	},
 	Max: {
-		frameSize: frame.MaxSize, openImages: true, text: general.ZstdBetter, bulk: general.ZstdBetter,
+		frameSize: frame.MaxSize, openImages: true, openMore: true, text: general.ZstdBetter, bulk: general.ZstdBetter,
 		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true},
 	},
 }
@@ -53,7 +54,9 @@ type frameEncoder struct {
 }
 
 func newFrameEncoder(s settings) *frameEncoder {
-	return &frameEncoder{settings: s, model: walmodel.Encoder{OpenImages: s.openImages}, defaultZstd: general.ZstdBlocks{Level: general.ZstdDefault}}
+	f := &frameEncoder{settings: s, model: walmodel.Encoder{OpenImages: s.openImages}, defaultZstd: general.ZstdBlocks{Level: general.ZstdDefault}}
+	f.model.OpenMore = s.openMore && !s.firstEdition
+	return f
 }
 
 // room returns the unfilled part of the input. If there is none, it makes some for

@@ -252,7 +252,7 @@ func (r *Reader) decodeFrame() error {
 
 func (r *Reader) join(content []byte) error {
 	r.history.replayer = replay.Replayer{}
-	if err := r.model.Set.Decode(r.records, walmodel.Limit(len(content)), &r.columns, r.workers); err != nil {
+	if err := r.model.Set.Decode(r.records, r.model.Limit(len(content)), &r.columns, r.workers); err != nil {
 		return err
 	}
 	if err := r.history.series.Decode(r.diffs, &r.columns, r.workers); err != nil {

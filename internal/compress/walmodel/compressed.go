@@ -43,7 +43,7 @@ func (d *Decoder) roomForOpened() []byte {
 		d.opened = make([]byte, openedKept*page.Size)
 	}
 	// Compressing takes long, so a frame may not ask for more of it than an encoder can.
-	d.require(d.openedBytes <= maxSpare(d.frameSize))
+	d.require(d.openedBytes <= maxSpare(d.frameSize, d.Set.Extended))
 	at := d.countOpened() * page.Size
 	return d.opened[at : at : at+page.Size]
 }

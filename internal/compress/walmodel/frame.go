@@ -18,6 +18,9 @@ type Encoder struct {
 	model
 	// OpenImages makes it take apart the images that the server has compressed, which is slow.
 	OpenImages bool
+	// OpenMore gives opened images all the room that the second edition allows, and is only for that.
+	// It matters where images shrank a lot, and there it doubles the time to decode.
+	OpenMore bool
 
 	// buf starts with the stream. After that come rows that are not part of it.
 	buf       []byte
@@ -60,18 +63,23 @@ type Decoder struct {
 // BufferSize returns the capacity that Split needs for a frame of size bytes.
 func (e *Encoder) BufferSize(size int) int {
 	if e.OpenImages {
-		return size + maxSpare(size) + column.Slack
+		return size + maxSpare(size, e.OpenMore) + column.Slack
 	}
 	return size + size/4 + column.Slack
 }
 
 // maxSpare is how many bytes of rows may be added to those of the stream.
-func maxSpare(size int) int { return 3 * size }
+func maxSpare(size int, extended bool) int {
+	if extended {
+		return 8 * size
+	}
+	return 3 * size
+}
 
 func (e *Encoder) spare() int { return cap(e.buf) - len(e.buf) - column.Slack }
 
 // Limit bounds the values, and the bytes of rows, that a frame of size bytes has.
-func Limit(size int) int { return size + maxSpare(size) + 1024 }
+func (d *Decoder) Limit(size int) int { return size + maxSpare(size, d.Set.Extended) + 1024 }
 
 // Split puts wal, which it overwrites, into e.Set. If there is no page of WAL
 // in it, it returns false and leaves wal alone.

@@ -64,7 +64,7 @@ func join(t *testing.T, e *Encoder, size int) (*Decoder, []byte, error) {
 	coded, err := e.Set.Encode(nil, worker, workers.New(1, func() *column.Encoder { return nil }))
 	pgtest.Must(t, err)
 	d, wal := new(Decoder), make([]byte, size)
-	pgtest.Must(t, d.Set.Decode(coded, Limit(size), new(column.Decoder), workers.New(1, func() *column.Decoder { return nil })))
+	pgtest.Must(t, d.Set.Decode(coded, d.Limit(size), new(column.Decoder), workers.New(1, func() *column.Decoder { return nil })))
 	return d, wal, d.Join(wal)
 }
 
