@@ -2,7 +2,11 @@
 // quotes them for its configuration files.
 package shellcmd
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
 
 // The server takes any status from 1 to 125 for the end of WAL, and promotes. The
 // guard lets three statuses through: success, "absent" and death by SIGTERM, which
@@ -66,4 +70,26 @@ func Quote(word string) string {
 // QuoteSetting returns value as a string for postgresql.conf, with its quotes.
 func QuoteSetting(value string) string {
 	return "'" + strings.NewReplacer(`'`, `''`, `\`, `\\`, "\n", `\n`, "\r", `\r`).Replace(value) + "'"
+}
+
+// Line returns a command for a person to paste. A word with bytes that a terminal would not show is spelt
+// in octal for printf, which every shell has. Such a word must not end with a newline, or begin with a dash.
+func Line(words ...string) string {
+	isHidden := func(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = Quote(word); !strings.ContainsFunc(word, isHidden) {
+			continue
+		}
+		var format []byte
+		for _, c := range []byte(word) {
+			if c < ' ' || c > '~' || strings.IndexByte(`%\'!`, c) >= 0 {
+				format = fmt.Appendf(format, `\%03o`, c)
+			} else {
+				format = append(format, c)
+			}
+		}
+		quoted[i] = `"$(printf '` + string(format) + `')"`
+	}
+	return strings.Join(quoted, " ")
 }

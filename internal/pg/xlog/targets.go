@@ -47,8 +47,11 @@ func (r *Record) TransactionEnd() (end TransactionEnd, ok bool) {
 	return end, ok
 }
 
-// preparedXid skips the optional parts that come before xl_xact_twophase. The names are from xact.h.
-func (r *Record) preparedXid() (uint32, bool) {
+// endParts are the optional parts of a commit or an abort that we read.
+type endParts struct{ subxacts, files, twoPhase []byte }
+
+// endParts goes by the flags in xinfo. Their names are from xact.h.
+func (r *Record) endParts() (p endParts) {
 	const (
 		hasInfo = 0x80
 
@@ -57,27 +60,38 @@ func (r *Record) preparedXid() (uint32, bool) {
 		firstWithLongStats = 0xD118 // PostgreSQL 18
 	)
 	if r.Info&hasInfo == 0 || len(r.Main) < 12 {
-		return 0, false
+		return p
 	}
-	xinfo, at, statsSize := le.Uint32(r.Main[8:]), 12, 12
-	if xinfo&hasDatabase != 0 {
-		at += 8
+	xinfo, rest, statsSize := le.Uint32(r.Main[8:]), r.Main[12:], 12
+	take := func(flag uint32, size int) (part []byte) {
+		if xinfo&flag != 0 {
+			size = min(size, len(rest))
+			part, rest = rest[:size], rest[size:]
+		}
+		return part
+	}
+	list := func(flag uint32, itemSize int) []byte {
+		if count := take(flag, 4); len(count) == 4 {
+			return take(flag, int(le.Uint32(count))*itemSize)
+		}
+		return nil
 	}
 	if r.Magic >= firstWithLongStats {
 		statsSize = 16
 	}
-	for _, list := range [...]struct {
-		flag     uint32
-		itemSize int
-	}{{hasSubxacts, 4}, {hasRelations, 12}, {hasDroppedStats, statsSize}, {hasInvals, 16}} {
-		if xinfo&list.flag != 0 && at+4 <= len(r.Main) {
-			at += 4 + int(le.Uint32(r.Main[at:]))*list.itemSize
-		}
+	take(hasDatabase, 8)
+	p.subxacts, p.files = list(hasSubxacts, 4), list(hasRelations, relationSize)
+	list(hasDroppedStats, statsSize)
+	list(hasInvals, 16)
+	p.twoPhase = take(hasTwoPhase, 4)
+	return p
+}
+
+func (r *Record) preparedXid() (uint32, bool) {
+	if xid := r.endParts().twoPhase; len(xid) == 4 {
+		return le.Uint32(xid), true
 	}
-	if xinfo&hasTwoPhase == 0 || at+4 > len(r.Main) {
-		return 0, false
-	}
-	return le.Uint32(r.Main[at:]), true
+	return 0, false
 }
 
 // RestorePoint is what pg_create_restore_point logs. Its time is no stop for recovery_target_time.

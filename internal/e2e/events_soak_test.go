@@ -1,0 +1,11 @@
+//go:build soak
+
+package e2e
+
+import "testing"
+
+func TestSoakEventsOfRandomHistories(t *testing.T) {
+	forEachMajor(t, func(t *testing.T, major int) {
+		testEventsOfRandomHistory(t, major, uint64(major), 400)
+	})
+}
