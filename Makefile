@@ -20,14 +20,14 @@ build:
 # The second call of the script repeats its warnings where they will be read.
 test: deps
 	go test -count=1 -timeout 30m ./...
-	go test -short -tags purego ./internal/sys/simd ./internal/compress/column ./internal/pg/xlog
+	go test -short -tags purego ./internal/sys/simd ./internal/compress/column ./internal/pg/xlog ./internal/pg/imagelz
 	go -C bench test ./...
 	@scripts/install-test-deps --check
 
 # Backups and restores under load, kills and full disks, on every store, and under Patroni.
 soak:
 	@scripts/install-test-deps --soak
-	go test -count=1 -timeout 60m -tags soak -run '^TestSoak' ./internal/e2e ./internal/backup ./internal/compress/pack
+	go test -count=1 -timeout 60m -tags soak -run '^TestSoak' ./internal/e2e ./internal/backup ./internal/compress/pack ./internal/pg/toast
 
 # The race detector needs cgo; the product does not. The receiver's tests need a server, which -short leaves out.
 race:

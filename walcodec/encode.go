@@ -9,6 +9,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/compress/frame"
 	"github.com/pgcinch/pgcinch/internal/compress/general"
 	"github.com/pgcinch/pgcinch/internal/compress/walmodel"
+	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
@@ -22,6 +23,7 @@ type settings struct {
 	firstEdition bool // FrameWAL2 is not allowed
 	effort       column.Effort
 	text, bulk   general.ZstdLevel
+	opened       general.ZstdLevel
 }
 
 var levelSettings = [...]settings{
@@ -31,16 +33,18 @@ var levelSettings = [...]settings{
 	},
 	Default: {
 		frameSize: 8 << 20, openImages: true, text: general.ZstdDefault, bulk: general.ZstdDefault,
-		effort: column.Effort{Sample: 128, BlockCount: 1 << 15},
+		effort: column.Effort{Sample: 128, BlockCount: 1 << 15, OpenRatio: 4, PglzRounds: 1},
 	},
 	Max: {
-		frameSize: frame.MaxSize, openImages: true, openMore: true, text: general.ZstdBetter, bulk: general.ZstdBetter,
-		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true},
+		frameSize: frame.MaxSize, openImages: true, openMore: true, text: general.ZstdBetter, bulk: general.ZstdBetter, opened: general.ZstdBest,
+		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true, OpenRatio: column.MaxOpenRatio, PglzRounds: imagelz.MaxRounds},
 	},
 }
 
 func (s settings) newWorker() *column.Encoder {
-	return &column.Encoder{Effort: s.effort, Text: general.ZstdBlocks{Level: s.text}, Bulk: general.ZstdBlocks{Level: s.bulk}}
+	e := &column.Encoder{Effort: s.effort}
+	e.Text.Level, e.Bulk.Level, e.Opened.Level = s.text, s.bulk, s.opened
+	return e
 }
 
 // frameEncoder collects and compresses one frame at a time.

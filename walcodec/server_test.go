@@ -45,10 +45,14 @@ func (s walServer) record(work func()) []string {
 }
 
 func (s walServer) recordVaried(rows int, walCompression string) []string {
+	return s.recordScript("testdata/varied.sql", rows, walCompression)
+}
+
+func (s walServer) recordScript(path string, rows int, walCompression string) []string {
 	return s.record(func() {
 		psql := s.Command("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", fmt.Sprint("--set=n=", rows),
 			"--command=SET wal_compression = "+walCompression, "--file=-")
-		psql.Stdin = bytes.NewReader(pgtest.ReadFile(s.t, "testdata/varied.sql"))
+		psql.Stdin = bytes.NewReader(pgtest.ReadFile(s.t, path))
 		if out, err := psql.CombinedOutput(); err != nil {
 			s.t.Fatalf("%v: %s", err, out)
 		}

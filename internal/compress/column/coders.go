@@ -22,6 +22,9 @@ type Effort struct {
 	Thrifty bool
 	// Trials codes columns with zstd as well, and keeps the smaller result.
 	Trials bool
+	// OpenRatio is how many plain bytes of compressed values an Extended Set may open for each byte
+	// of its rows, at most MaxOpenRatio. PglzRounds is then as for toast.Compressor.
+	OpenRatio, PglzRounds int
 }
 
 // Scratch is most of the memory of an Encoder or a Decoder. Its content does not matter
@@ -30,6 +33,7 @@ type Scratch struct {
 	words  stack[uint64]
 	spans  stack[Span]
 	places stack[place]
+	opener opener
 }
 
 // An Encoder codes blocks, one at a time. It holds only scratch memory: what it
@@ -40,6 +44,8 @@ type Encoder struct {
 	Extended bool
 	// Text is for short strings, and Bulk for long ones, on which nothing but it can gain.
 	Text, Bulk general.ZstdBlocks
+	// Opened is for the plain bytes of compressed values, if its level is above that of Bulk.
+	Opened general.ZstdBlocks
 
 	buf []byte // holds the rows
 	out []byte

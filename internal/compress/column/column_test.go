@@ -33,7 +33,7 @@ func newCoder(effort Effort) *coder {
 	}
 }
 
-func (c *coder) encode(t *testing.T, label Label, rows [][]byte) (coded []byte) {
+func (c *coder) encode(t testing.TB, label Label, rows [][]byte) (coded []byte) {
 	buf := append(slices.Concat(rows...), make([]byte, Slack)...)
 	c.in.Collect(buf)
 	group := c.in.Rows(label)

@@ -62,7 +62,9 @@ const (
 	rowsFront
 	rowsPartition
 	rowsLayout
-	rowsTerminated // only if Extended
+	rowsTerminated // from here on, only if Extended
+	rowsChunks
+	rowsValues
 )
 
 // Widths, in bytes, of the numbers that operations use themselves.

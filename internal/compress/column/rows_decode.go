@@ -68,6 +68,14 @@ func (d *Decoder) rows(dst []Span, s *space, depth int) {
 		if d.require(d.Extended) {
 			d.terminated(dst, s)
 		}
+	case rowsChunks:
+		if d.require(d.Extended) {
+			d.chunks(dst, s, depth)
+		}
+	case rowsValues:
+		if d.require(d.Extended) {
+			d.compressedRows(dst, s, depth)
+		}
 	default:
 		d.failed = true
 	}

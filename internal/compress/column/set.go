@@ -28,6 +28,7 @@ type block struct {
 
 	label      Label // when encoding
 	firstPiece int
+	full       bool
 	rowsAt     int // when decoding: where its rows go
 }
 

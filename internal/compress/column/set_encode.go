@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/pgcinch/pgcinch/internal/pg/toast"
 	"github.com/pgcinch/pgcinch/internal/sys/simd"
 	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
@@ -106,15 +107,16 @@ func (s *Set) cutBlocks(t *table, blockCount int) {
 		pool = e.pool
 		for i, left := e.first, e.count; left > 0; i = t.chunks[i].next {
 			for values := t.chunks[i].values; len(values) > 0; fresh = false {
-				if fresh || s.lastBlock().count == limit || s.lastBlock().rowBytes >= blockRowBytes {
+				if fresh || s.lastBlock().count == limit || s.lastBlock().full {
 					s.blocks = append(s.blocks, block{table: t, label: e.group.label, firstPiece: len(s.pieces)})
 				}
 				b := s.lastBlock()
 				piece := values[:min(len(values), (limit-b.count)*t.stride)]
 				if t == &s.rows {
 					for j := 1; j < len(piece); j += 2 {
-						if b.rowBytes += int(piece[j]); b.rowBytes >= blockRowBytes {
-							piece = piece[:j+1]
+						// The end of a TOAST value cannot be opened without its start.
+						if b.rowBytes += int(piece[j]); b.rowBytes >= blockRowBytes && (piece[j] != fullChunk || !s.Extended) {
+							piece, b.full = piece[:j+1], true
 						}
 					}
 				}
@@ -173,7 +175,13 @@ func (e *Encoder) block(b *block, pieces [][]uint32) {
 		if p.content == SparseFields {
 			p.attributes = uint32(b.label.Variant)
 		}
-		e.rows(rows, p)
+		if e.Extended {
+			e.opener.allow(b.rowBytes, e.Effort.OpenRatio)
+		}
+		if e.opener.allowance == 0 || p.content != PaddedFields || b.label.Variant != toast.Attributes || !e.toastRows(rows, p) {
+			e.rows(rows, p)
+		}
+		e.opener.allowance = 0
 	}
 	b.coded = slices.Clone(e.out)
 }

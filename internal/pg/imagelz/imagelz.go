@@ -1,5 +1,5 @@
 // Package imagelz compresses pages to the very bytes that a PostgreSQL server
-// makes of them with wal_compression = pglz, lz4 or zstd.
+// makes of them with wal_compression = pglz, lz4 or zstd, and values likewise.
 //
 // A frame stores such an image as the page itself, and its decoder compresses
 // the page again. The choices of these compressors are therefore part of the
@@ -39,6 +39,7 @@ type Compressor struct {
 	latest   [hashSize]uint16
 	previous [MaxSize]uint16
 	zstd     *imagezstd.Compressor // made on first use
+	lz4      LZ4Compressor
 }
 
 // Append appends src, of at most MaxSize bytes, as the server compresses it.
@@ -49,10 +50,10 @@ func (c *Compressor) Append(dst, src []byte, method Method) []byte {
 		}
 		return c.zstd.Append(dst, src, imagezstd.Version(method-Zstd))
 	}
-	copy(c.input[:MaxSize], src)
 	if method == LZ4 {
-		return c.appendLZ4(dst, src)
+		return c.lz4.Append(dst, src, len(src))
 	}
+	copy(c.input[:MaxSize], src)
 	c.chain(len(src), method == PglzSigned)
 	return c.appendPglz(dst, src)
 }

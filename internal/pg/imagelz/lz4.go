@@ -1,6 +1,10 @@
 package imagelz
 
-import "github.com/pierrec/lz4/v4"
+import (
+	"math/bits"
+
+	"github.com/pierrec/lz4/v4"
+)
 
 // Limits of the LZ4 block format.
 const (
@@ -9,46 +13,55 @@ const (
 	lz4MatchMargin  = 12 // and its last match starts at least so far from the end
 )
 
-// appendLZ4 makes the choices of LZ4_compress_default.
-func (c *Compressor) appendLZ4(dst, src []byte) []byte {
-	n := len(src)
+// An LZ4Compressor holds scratch memory. The zero value is ready to use.
+type LZ4Compressor struct{ latest [hashSize]uint32 }
+
+// Append appends what LZ4_compress_default makes of an input of size bytes, if src is all
+// of it. If src is only its start, the two differ near the end.
+func (c *LZ4Compressor) Append(dst, src []byte, size int) []byte {
+	// The library hashes 4 bytes to 13 bits, but in a long input 5 bytes to 12 bits.
+	const window, longInput = 1<<16 - 1, 1<<16 + lz4MatchMargin - 1
+	factor, mask := uint64(2654435761<<32), uint64(hashSize-1)
+	if size >= longInput {
+		factor, mask = 889523592379<<24, hashSize-2
+	}
+	slot := func(word uint64) *uint32 { return &c.latest[word*factor>>51&mask&(hashSize-1)] }
 	clear(c.latest[:])
-	lastStart := n - lz4MatchMargin
 	done := 0 // all before it has been written
-	for at, earlier := c.searchLZ4(1, lastStart); at > 0; {
+	// The longer it finds nothing, the more positions it skips.
+	for at, tries := 1, 63; at+max(tries>>6, 1) <= len(src)-lz4MatchMargin+1; {
+		word := load64(src, at)
+		earlier := int(*slot(word))
+		if *slot(word) = uint32(at); uint32(word) != uint32(load64(src, earlier)) || at-earlier > window {
+			at, tries = at+max(tries>>6, 1), tries+1
+			continue
+		}
+		end := at + lz4MinMatch + commonLength(src[:len(src)-lz4LastLiterals], earlier+lz4MinMatch, at+lz4MinMatch)
 		for at > done && earlier > 0 && src[at-1] == src[earlier-1] {
 			at, earlier = at-1, earlier-1
 		}
-		extra := c.matchLength(earlier+lz4MinMatch, at+lz4MinMatch, n-lz4LastLiterals-at-lz4MinMatch)
-		dst = appendLiterals(dst, src[done:at], extra)
-		dst = appendLength(le.AppendUint16(dst, uint16(at-earlier)), extra)
-		if done = at + lz4MinMatch + extra; done > lastStart {
-			break
-		}
-		c.enter(done - 2)
-		if at, earlier = done, c.enter(done); uint32(c.word(at)) != uint32(c.word(earlier)) {
-			at, earlier = c.searchLZ4(done+1, lastStart)
+		dst = appendLiterals(dst, src[done:at], end-at-lz4MinMatch)
+		dst = appendLength(le.AppendUint16(dst, uint16(at-earlier)), end-at-lz4MinMatch)
+		if at, done, tries = end, end, 62; end <= len(src)-lz4MatchMargin {
+			*slot(load64(src, end-2)) = uint32(end - 2)
 		}
 	}
-	return appendLiterals(dst, src[done:n], 0)
+	return appendLiterals(dst, src[done:], 0)
 }
 
-// enter notes a position, and returns the last one with the same hash, or 0.
-func (c *Compressor) enter(at int) (earlier int) {
-	slot := &c.latest[uint32(c.word(at))*2654435761>>19]
-	earlier, *slot = int(*slot), uint16(at)
-	return earlier
-}
+func load64(b []byte, at int) uint64 { return le.Uint64(b[at : at+8]) }
 
-// searchLZ4 returns the next match, or 0 if there is none. The longer it finds
-// nothing, the more positions it skips.
-func (c *Compressor) searchLZ4(from, lastStart int) (at, earlier int) {
-	for step, tries := 1, 64; from+step <= lastStart+1; from, step, tries = from+step, tries>>6, tries+1 {
-		if earlier = c.enter(from); uint32(c.word(from)) == uint32(c.word(earlier)) {
-			return from, earlier
+// commonLength returns how many bytes of b are the same from two positions on.
+func commonLength(b []byte, earlier, at int) (n int) {
+	for ; at+n+8 <= len(b); n += 8 {
+		if differ := load64(b, earlier+n) ^ load64(b, at+n); differ != 0 {
+			return n + bits.TrailingZeros64(differ)/8
 		}
 	}
-	return 0, 0
+	for at+n < len(b) && b[earlier+n] == b[at+n] {
+		n++
+	}
+	return n
 }
 
 // appendLiterals starts a sequence whose match is extra bytes longer than the shortest.

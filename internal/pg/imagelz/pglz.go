@@ -31,11 +31,15 @@ func (c *Compressor) appendPglz(dst, src []byte) []byte {
 			continue
 		}
 		dst[control] |= bit
-		dst = append(dst, byte(offset>>8<<4|(min(length, pglzLongMatch)-pglzMinMatch)), byte(offset))
-		if length >= pglzLongMatch {
-			dst = append(dst, byte(length-pglzLongMatch))
-		}
-		at += length
+		dst, at = appendMatch(dst, length, offset), at+length
+	}
+	return dst
+}
+
+func appendMatch(dst []byte, length, offset int) []byte {
+	dst = append(dst, byte(offset>>8<<4|(min(length, pglzLongMatch)-pglzMinMatch)), byte(offset))
+	if length >= pglzLongMatch {
+		dst = append(dst, byte(length-pglzLongMatch))
 	}
 	return dst
 }

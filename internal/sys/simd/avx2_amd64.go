@@ -38,6 +38,12 @@ func crcSSE42(body []byte, head *[20]byte) uint32
 func mixLanesAVX2(sums *[32]uint32, rows *byte, n int)
 
 //go:noescape
+func linkAVX2(links *uint16, src *byte, latest *uint32, position uint32, n int)
+
+//go:noescape
+func pglzAVX2(state *int, dst *byte, src *byte, links *uint16, last int, rounds int)
+
+//go:noescape
 func csvAVX2(state *[5]uint64, marks *[4]byte, text *byte, n int) (done int, rows int, end int)
 
 //go:noescape

@@ -334,6 +334,620 @@ loop:
 	VZEROUPPER
 	RET
 
+// func linkAVX2(links *uint16, src *byte, latest *uint32, position uint32, n int)
+// Requires: AVX, AVX2
+TEXT ·linkAVX2(SB), NOSPLIT, $256-40
+	MOVQ         links+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         latest+16(FP), DX
+	MOVL         position+24(FP), BX
+	MOVQ         n+32(FP), SI
+	MOVQ         $0x9e3779b19e3779b1, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x00000fff00000fff, DI
+	VMOVQ        DI, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x0000000800000008, DI
+	VMOVQ        DI, X2
+	VPBROADCASTQ X2, Y2
+	VMOVD        BX, X3
+	VPBROADCASTD X3, Y3
+	VPADDD       linkTable<>+32(SB), Y3, Y3
+
+loop:
+	VBROADCASTI128 (CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, (SP)
+	VBROADCASTI128 8(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 32(SP)
+	VBROADCASTI128 16(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 64(SP)
+	VBROADCASTI128 24(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 96(SP)
+	VBROADCASTI128 32(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 128(SP)
+	VBROADCASTI128 40(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 160(SP)
+	VBROADCASTI128 48(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 192(SP)
+	VBROADCASTI128 56(CX), Y4
+	VPSHUFB        linkTable<>+0(SB), Y4, Y4
+	VPMULLD        Y0, Y4, Y4
+	VMOVDQU        Y4, 224(SP)
+	MOVWLZX        2(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, (SP)
+	INCL           BX
+	MOVWLZX        6(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 4(SP)
+	INCL           BX
+	MOVWLZX        10(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 8(SP)
+	INCL           BX
+	MOVWLZX        14(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 12(SP)
+	INCL           BX
+	MOVWLZX        18(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 16(SP)
+	INCL           BX
+	MOVWLZX        22(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 20(SP)
+	INCL           BX
+	MOVWLZX        26(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 24(SP)
+	INCL           BX
+	MOVWLZX        30(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 28(SP)
+	INCL           BX
+	MOVWLZX        34(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 32(SP)
+	INCL           BX
+	MOVWLZX        38(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 36(SP)
+	INCL           BX
+	MOVWLZX        42(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 40(SP)
+	INCL           BX
+	MOVWLZX        46(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 44(SP)
+	INCL           BX
+	MOVWLZX        50(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 48(SP)
+	INCL           BX
+	MOVWLZX        54(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 52(SP)
+	INCL           BX
+	MOVWLZX        58(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 56(SP)
+	INCL           BX
+	MOVWLZX        62(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 60(SP)
+	INCL           BX
+	MOVWLZX        66(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 64(SP)
+	INCL           BX
+	MOVWLZX        70(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 68(SP)
+	INCL           BX
+	MOVWLZX        74(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 72(SP)
+	INCL           BX
+	MOVWLZX        78(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 76(SP)
+	INCL           BX
+	MOVWLZX        82(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 80(SP)
+	INCL           BX
+	MOVWLZX        86(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 84(SP)
+	INCL           BX
+	MOVWLZX        90(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 88(SP)
+	INCL           BX
+	MOVWLZX        94(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 92(SP)
+	INCL           BX
+	MOVWLZX        98(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 96(SP)
+	INCL           BX
+	MOVWLZX        102(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 100(SP)
+	INCL           BX
+	MOVWLZX        106(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 104(SP)
+	INCL           BX
+	MOVWLZX        110(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 108(SP)
+	INCL           BX
+	MOVWLZX        114(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 112(SP)
+	INCL           BX
+	MOVWLZX        118(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 116(SP)
+	INCL           BX
+	MOVWLZX        122(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 120(SP)
+	INCL           BX
+	MOVWLZX        126(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 124(SP)
+	INCL           BX
+	MOVWLZX        130(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 128(SP)
+	INCL           BX
+	MOVWLZX        134(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 132(SP)
+	INCL           BX
+	MOVWLZX        138(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 136(SP)
+	INCL           BX
+	MOVWLZX        142(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 140(SP)
+	INCL           BX
+	MOVWLZX        146(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 144(SP)
+	INCL           BX
+	MOVWLZX        150(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 148(SP)
+	INCL           BX
+	MOVWLZX        154(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 152(SP)
+	INCL           BX
+	MOVWLZX        158(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 156(SP)
+	INCL           BX
+	MOVWLZX        162(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 160(SP)
+	INCL           BX
+	MOVWLZX        166(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 164(SP)
+	INCL           BX
+	MOVWLZX        170(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 168(SP)
+	INCL           BX
+	MOVWLZX        174(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 172(SP)
+	INCL           BX
+	MOVWLZX        178(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 176(SP)
+	INCL           BX
+	MOVWLZX        182(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 180(SP)
+	INCL           BX
+	MOVWLZX        186(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 184(SP)
+	INCL           BX
+	MOVWLZX        190(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 188(SP)
+	INCL           BX
+	MOVWLZX        194(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 192(SP)
+	INCL           BX
+	MOVWLZX        198(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 196(SP)
+	INCL           BX
+	MOVWLZX        202(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 200(SP)
+	INCL           BX
+	MOVWLZX        206(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 204(SP)
+	INCL           BX
+	MOVWLZX        210(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 208(SP)
+	INCL           BX
+	MOVWLZX        214(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 212(SP)
+	INCL           BX
+	MOVWLZX        218(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 216(SP)
+	INCL           BX
+	MOVWLZX        222(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 220(SP)
+	INCL           BX
+	MOVWLZX        226(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 224(SP)
+	INCL           BX
+	MOVWLZX        230(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 228(SP)
+	INCL           BX
+	MOVWLZX        234(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 232(SP)
+	INCL           BX
+	MOVWLZX        238(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 236(SP)
+	INCL           BX
+	MOVWLZX        242(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 240(SP)
+	INCL           BX
+	MOVWLZX        246(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 244(SP)
+	INCL           BX
+	MOVWLZX        250(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 248(SP)
+	INCL           BX
+	MOVWLZX        254(SP), DI
+	MOVL           (DX)(DI*4), R8
+	MOVL           BX, (DX)(DI*4)
+	MOVL           R8, 252(SP)
+	INCL           BX
+	VPSUBD         (SP), Y3, Y4
+	VPMINUD        Y1, Y4, Y4
+	VPADDD         Y2, Y3, Y3
+	VPSUBD         32(SP), Y3, Y5
+	VPMINUD        Y1, Y5, Y5
+	VPADDD         Y2, Y3, Y3
+	VPACKUSDW      Y5, Y4, Y4
+	VPERMQ         $0xd8, Y4, Y4
+	VMOVDQU        Y4, (AX)
+	VPSUBD         64(SP), Y3, Y4
+	VPMINUD        Y1, Y4, Y4
+	VPADDD         Y2, Y3, Y3
+	VPSUBD         96(SP), Y3, Y5
+	VPMINUD        Y1, Y5, Y5
+	VPADDD         Y2, Y3, Y3
+	VPACKUSDW      Y5, Y4, Y4
+	VPERMQ         $0xd8, Y4, Y4
+	VMOVDQU        Y4, 32(AX)
+	VPSUBD         128(SP), Y3, Y4
+	VPMINUD        Y1, Y4, Y4
+	VPADDD         Y2, Y3, Y3
+	VPSUBD         160(SP), Y3, Y5
+	VPMINUD        Y1, Y5, Y5
+	VPADDD         Y2, Y3, Y3
+	VPACKUSDW      Y5, Y4, Y4
+	VPERMQ         $0xd8, Y4, Y4
+	VMOVDQU        Y4, 64(AX)
+	VPSUBD         192(SP), Y3, Y4
+	VPMINUD        Y1, Y4, Y4
+	VPADDD         Y2, Y3, Y3
+	VPSUBD         224(SP), Y3, Y5
+	VPMINUD        Y1, Y5, Y5
+	VPADDD         Y2, Y3, Y3
+	VPACKUSDW      Y5, Y4, Y4
+	VPERMQ         $0xd8, Y4, Y4
+	VMOVDQU        Y4, 96(AX)
+	ADDQ           $0x40, CX
+	ADDQ           $0x00000080, AX
+	SUBQ           $0x40, SI
+	JG             loop
+	VZEROUPPER
+	RET
+
+DATA linkTable<>+0(SB)/4, $0x03020100
+DATA linkTable<>+4(SB)/4, $0x04030201
+DATA linkTable<>+8(SB)/4, $0x05040302
+DATA linkTable<>+12(SB)/4, $0x06050403
+DATA linkTable<>+16(SB)/4, $0x07060504
+DATA linkTable<>+20(SB)/4, $0x08070605
+DATA linkTable<>+24(SB)/4, $0x09080706
+DATA linkTable<>+28(SB)/4, $0x0a090807
+DATA linkTable<>+32(SB)/4, $0x00000000
+DATA linkTable<>+36(SB)/4, $0x00000001
+DATA linkTable<>+40(SB)/4, $0x00000002
+DATA linkTable<>+44(SB)/4, $0x00000003
+DATA linkTable<>+48(SB)/4, $0x00000004
+DATA linkTable<>+52(SB)/4, $0x00000005
+DATA linkTable<>+56(SB)/4, $0x00000006
+DATA linkTable<>+60(SB)/4, $0x00000007
+GLOBL linkTable<>(SB), RODATA|NOPTR, $64
+
+// func pglzAVX2(state *int, dst *byte, src *byte, links *uint16, last int, rounds int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·pglzAVX2(SB), NOSPLIT, $16-48
+	MOVQ         dst+8(FP), AX
+	MOVQ         src+16(FP), CX
+	MOVQ         links+24(FP), DX
+	MOVQ         state+0(FP), R9
+	MOVQ         (R9), BX
+	MOVQ         8(R9), SI
+	MOVQ         16(R9), DI
+	MOVQ         24(R9), R8
+	MOVQ         32(R9), R9
+	MOVQ         R9, (SP)
+	MOVQ         $0x0fff0fff0fff0fff, R9
+	VMOVQ        R9, X0
+	VPBROADCASTQ X0, Y0
+
+turn:
+	CMPQ      BX, last+32(FP)
+	JG        done
+	VPCMPEQW  (DX)(BX*2), X0, X1
+	VPMOVMSKB X1, R9
+	NOTL      R9
+	TZCNTL    R9, R9
+	SHRL      $0x01, R9
+
+	// The literals are written as if a control byte fell among them. If none does, the item overwrites it.
+	MOVQ    (CX)(BX*1), R11
+	MOVQ    R11, (AX)(SI*1)
+	MOVQ    R8, R10
+	NEGQ    R10
+	ANDQ    $0x07, R10
+	LEAQ    (BX)(R10*1), R11
+	MOVQ    (CX)(R11*1), R11
+	LEAQ    (SI)(R10*1), R12
+	SHLQ    $0x08, R11
+	MOVQ    R11, (AX)(R12*1)
+	ADDQ    R9, BX
+	ADDQ    R9, SI
+	ADDQ    R9, R8
+	CMPQ    R9, R10
+	CMOVQCC R12, DI
+	SBBQ    $-1, SI
+	CMPQ    R9, $0x08
+	JNE     search
+	MOVB    -1(CX)(BX*1), R9
+	MOVB    R9, -1(AX)(SI*1)
+	JMP     turn
+
+search:
+	CMPQ    (SP), $0x00
+	JE      leave
+	VMOVDQU (CX)(BX*1), Y2
+	LEAQ    -4095(BX), R11
+	MOVQ    rounds+40(FP), R9
+	MOVQ    R9, 8(SP)
+	XORL    R9, R9
+	MOVQ    BX, R10
+	MOVWLZX (DX)(BX*2), R12
+	SUBQ    R12, R10
+
+round:
+	// The score is the length, and below it the position.
+	VPCMPEQB  (CX)(R10*1), Y2, Y1
+	VPMOVMSKB Y1, R12
+	NOTL      R12
+	TZCNTL    R12, R12
+	SHLQ      $0x20, R12
+	ORQ       R10, R12
+	CMPQ      R12, R9
+	CMOVQHI   R12, R9
+	MOVWLZX   (DX)(R10*2), R12
+	MOVQ      R10, R13
+	SUBQ      R12, R13
+	CMPQ      R13, R11
+	CMOVQGT   R13, R10
+
+	// The score is the length, and below it the position.
+	VPCMPEQB  (CX)(R10*1), Y2, Y1
+	VPMOVMSKB Y1, R12
+	NOTL      R12
+	TZCNTL    R12, R12
+	SHLQ      $0x20, R12
+	ORQ       R10, R12
+	CMPQ      R12, R9
+	CMOVQHI   R12, R9
+	MOVWLZX   (DX)(R10*2), R12
+	MOVQ      R10, R13
+	SUBQ      R12, R13
+	CMPQ      R13, R11
+	CMOVQGT   R13, R10
+
+	// The score is the length, and below it the position.
+	VPCMPEQB  (CX)(R10*1), Y2, Y1
+	VPMOVMSKB Y1, R12
+	NOTL      R12
+	TZCNTL    R12, R12
+	SHLQ      $0x20, R12
+	ORQ       R10, R12
+	CMPQ      R12, R9
+	CMOVQHI   R12, R9
+	MOVWLZX   (DX)(R10*2), R12
+	MOVQ      R10, R13
+	SUBQ      R12, R13
+	CMPQ      R13, R11
+	CMOVQGT   R13, R10
+
+	// The score is the length, and below it the position.
+	VPCMPEQB  (CX)(R10*1), Y2, Y1
+	VPMOVMSKB Y1, R12
+	NOTL      R12
+	TZCNTL    R12, R12
+	SHLQ      $0x20, R12
+	ORQ       R10, R12
+	CMPQ      R12, R9
+	CMOVQHI   R12, R9
+	DECQ      8(SP)
+	JZ        found
+	MOVWLZX   (DX)(R10*2), R12
+	MOVQ      R10, R13
+	SUBQ      R12, R13
+	CMPQ      R13, R11
+	CMOVQGT   R13, R10
+	JG        round
+
+found:
+	MOVQ    R9, R10
+	SHRQ    $0x20, R10
+	CMPQ    R10, $0x20
+	JE      leave
+	DECQ    (SP)
+	CMPQ    R10, $0x04
+	JL      literal
+	MOVL    BX, R11
+	SUBL    R9, R11
+	ADDQ    R10, BX
+	MOVL    R8, R12
+	ANDL    $0x07, R12
+	XORL    R9, R9
+	BTSL    R12, R9
+	ORB     R9, (AX)(DI*1)
+	MOVB    R11, 1(AX)(SI*1)
+	SHRL    $0x08, R11
+	SHLL    $0x04, R11
+	XORL    R12, R12
+	SUBL    $0x12, R10
+	MOVB    R10, 2(AX)(SI*1)
+	CMOVLCS R10, R12
+	LEAL    15(R11)(R12*1), R9
+	MOVB    R9, (AX)(SI*1)
+	SBBQ    $-3, SI
+	INCQ    R8
+	JMP     turn
+
+literal:
+	MOVB (CX)(BX*1), R9
+	MOVB R9, (AX)(SI*1)
+	INCQ BX
+	INCQ SI
+	INCQ R8
+	JMP  turn
+
+leave:
+	// The caller writes the next item, and the control byte if it is the first of eight.
+	TESTQ $0x00000007, R8
+	JNZ   done
+	DECQ  SI
+
+done:
+	MOVQ state+0(FP), AX
+	MOVQ (SP), CX
+	MOVQ BX, (AX)
+	MOVQ SI, 8(AX)
+	MOVQ DI, 16(AX)
+	MOVQ R8, 24(AX)
+	MOVQ CX, 32(AX)
+	VZEROUPPER
+	RET
+
 // func csvAVX2(state *[5]uint64, marks *[4]byte, text *byte, n int) (done int, rows int, end int)
 // Requires: AVX, AVX2, CMOV, PCLMULQDQ, POPCNT
 TEXT ·csvAVX2(SB), NOSPLIT, $0-56

@@ -17,6 +17,7 @@ type results struct {
 	halves                   []uint32
 	crc                      uint32
 	sums                     [Lanes]uint32
+	links                    []uint16
 }
 
 func runAll(seed uint64, n int) (r results) {
@@ -50,6 +51,8 @@ func runAll(seed uint64, n int) (r results) {
 	Fill(r.filled[:n], base)
 	r.crc = CRC(r.bytes[:n-1], (*[20]byte)(buf[places[0].At:]))
 	MixLanes(&r.sums, r.bytes)
+	r.links = slices.Repeat([]uint16{0xA5}, n+9)
+	Link(r.links[:n], buf[places[0].At/2:], new(LinkTable), NoLink)
 	return r
 }
 

@@ -16,3 +16,6 @@ func vectorFill([]uint64, uint64) int                    { return 0 }
 func vectorCRC([]byte, *[20]byte) (uint32, bool)         { return 0, false }
 func vectorCSV(*CSV, []byte) (int, int, int)             { return 0, 0, 0 }
 func vectorMixLanes(*[Lanes]uint32, []byte) bool         { return false }
+
+func vectorLink([]uint16, []byte, *LinkTable, uint32) int  { return 0 }
+func vectorPglz(*PglzState, []byte, []byte, []uint16, int) {}

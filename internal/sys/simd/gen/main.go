@@ -22,6 +22,8 @@ func main() {
 	fill()
 	crc()
 	mixLanes()
+	link()
+	pglz()
 	csv("csvAVX2", true)
 	csv("usualCSVAVX2", false)
 	Generate()
