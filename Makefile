@@ -20,7 +20,7 @@ build:
 # The second call of the script repeats its warnings where they will be read.
 test: deps
 	go test -count=1 -timeout 30m ./...
-	go test -short -tags purego ./internal/sys/simd ./internal/compress/column ./internal/pg/xlog ./internal/pg/imagelz
+	go test -short -tags purego ./internal/sys/simd ./internal/compress/column ./internal/compress/mix ./internal/pg/xlog ./internal/pg/imagelz
 	go -C bench test ./...
 	@scripts/install-test-deps --check
 

@@ -21,6 +21,7 @@ type settings struct {
 	openMore     bool
 	zstdOnly     bool // no kind for WAL is allowed
 	firstEdition bool // FrameWAL2 is not allowed
+	mix          bool
 	effort       column.Effort
 	text, bulk   general.ZstdLevel
 	opened       general.ZstdLevel
@@ -36,10 +37,13 @@ var levelSettings = [...]settings{
 		effort: column.Effort{Sample: 128, BlockCount: 1 << 15, OpenRatio: 4, PglzRounds: 1},
 	},
 	Max: {
-		frameSize: frame.MaxSize, openImages: true, openMore: true, text: general.ZstdBetter, bulk: general.ZstdBetter, opened: general.ZstdBest,
+		frameSize: frame.MaxSize, openImages: true, openMore: true, mix: true, text: general.ZstdBetter, bulk: general.ZstdBetter, opened: general.ZstdBest,
 		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true, OpenRatio: column.MaxOpenRatio, PglzRounds: imagelz.MaxRounds},
 	},
 }
+
+// bytesPerMixStep keeps a frame of the Max level decoding at about 40 MB/s a core.
+const bytesPerMixStep = 4
 
 func (s settings) newWorker() *column.Encoder {
 	e := &column.Encoder{Effort: s.effort}
@@ -88,6 +92,9 @@ func (f *frameEncoder) encode(workers *workers.Pool[column.Encoder], own *column
 	if f.model.Set.Extended = !f.settings.firstEdition; !f.settings.zstdOnly && f.model.Split(content) {
 		if f.Kind = frame.WAL2; f.settings.firstEdition {
 			f.Kind = frame.WAL
+		}
+		if f.settings.mix {
+			f.model.Set.MixSteps = f.Size / bytesPerMixStep
 		}
 		f.Payload, err = f.model.Set.Encode(f.Payload[:0], own, workers)
 	} else {

@@ -145,11 +145,11 @@ func putPaddedUvarint(dst []byte, v int) {
 
 // keepSmaller lets alternative code the same again as was coded since start, and keeps the shorter.
 func (e *Encoder) keepSmaller(start int, alternative func()) {
-	end := len(e.out)
+	end, mixable := len(e.out), e.mixable
 	if alternative(); len(e.out)-end < end-start {
 		end = start + copy(e.out[start:], e.out[end:])
 	}
-	e.out = e.out[:end]
+	e.out, e.mixable = e.out[:end], mixable
 }
 
 func (e *Encoder) rawBytes(b []byte) { e.out = append(append(e.out, bytesRaw), b...) }
@@ -171,6 +171,8 @@ func (d *Decoder) bytes(dst []byte) {
 	coded := d.take(d.count(len(d.in)))
 	switch {
 	case d.failed:
+	case op == bytesMixed:
+		d.mixedBytes(dst, coded)
 	case op == bytesHuffman:
 		d.require(d.huffmanBytes(dst, coded))
 	case op == bytesFSE && len(dst) > 0:

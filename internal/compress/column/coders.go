@@ -7,6 +7,7 @@ import (
 	"github.com/klauspost/compress/huff0"
 
 	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/compress/mix"
 )
 
 // Effort is how hard an Encoder looks for a good plan.
@@ -50,6 +51,9 @@ type Encoder struct {
 	buf []byte // holds the rows
 	out []byte
 
+	mixing  bool // is set for the second coding of a block
+	mixable mixable
+
 	Scratch
 	bytes     stack[byte]
 	cursors   stack[cursor]
@@ -57,6 +61,7 @@ type Encoder struct {
 
 	fse        fse.Scratch
 	huffman    huff0.Scratch
+	mixer      mix.Coder
 	joined     []byte
 	slots      []uint16
 	seen       [MaxSample]uint16
@@ -67,7 +72,7 @@ type Encoder struct {
 // A Decoder decodes blocks, one at a time.
 type Decoder struct {
 	Zstd general.ZstdBlocks
-	// Extended accepts the operations that frames of WAL and the link do not have.
+	// Extended accepts the operations that frames of the kind WAL and the link do not have.
 	Extended bool
 
 	in     []byte // has Slack bytes of capacity past its end
@@ -79,6 +84,7 @@ type Decoder struct {
 
 	fse     fse.Scratch
 	huffman huff0.Scratch
+	mixer   mix.Coder
 }
 
 // require fails the decoder unless ok, and reports whether it is still valid.

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// This file has the operations that only an Extended coder uses. Frames of WAL and
+// This file has the operations that only an Extended coder uses. Frames of the kind WAL and
 // the link were released without them, so their readers would refuse them.
 
 // pieceSize is the length of all but the last piece of bytesPieces. It reaches disk.
@@ -44,7 +44,7 @@ func (e *Encoder) terminated(rows []Span) bool {
 		return false
 	}
 	e.op(rowsTerminated, uint64(total))
-	e.text(joined, e.zstdFor(joined, len(rows)))
+	e.rowText(joined, e.zstdFor(joined, len(rows)))
 	return true
 }
 

@@ -35,6 +35,8 @@ func (d *Decoder) ints(dst []uint64, width, depth int) {
 		d.sparse(dst, width, depth)
 	case intsRuns:
 		d.runs(dst, width, depth)
+	case intsMixed:
+		d.mixedInts(dst)
 	default:
 		d.failed = true
 	}

@@ -91,6 +91,9 @@ func (e *Encoder) op(op byte, arguments ...uint64) {
 
 // flat codes values as they are.
 func (e *Encoder) flat(values []uint64, width int, lowest, highest uint64) {
+	if e.Effort.Trials && highest-lowest <= maxBinned {
+		defer e.mixedInts(len(e.out), values, lowest, highest-lowest)
+	}
 	switch {
 	case highest-lowest < 256:
 		defer e.bytes.release(e.bytes.used)

@@ -38,6 +38,7 @@ const (
 	bytesFSE
 	bytesZstd
 	bytesPieces // only if Extended
+	bytesMixed  // only if Extended
 )
 
 // Operations on a column of numbers.
@@ -52,6 +53,7 @@ const (
 	intsDictionary
 	intsSparse
 	intsRuns
+	intsMixed // only if Extended
 )
 
 // Operations on a column of rows.

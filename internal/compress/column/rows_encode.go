@@ -35,7 +35,7 @@ func (e *Encoder) concat(rows []Span) {
 	defer e.bytes.release(e.bytes.used)
 	e.op(rowsConcat)
 	joined := e.join(rows, e.sizes(rows))
-	e.text(joined, e.zstdFor(joined, len(rows)))
+	e.rowText(joined, e.zstdFor(joined, len(rows)))
 }
 
 // zstdFor returns the compressor for count joined rows.

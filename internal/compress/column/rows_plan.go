@@ -79,7 +79,7 @@ func (e *Encoder) rows(rows []Span, p rowsPlan) {
 	default:
 		e.strings(rows, p)
 	}
-	if e.Effort.Trials && e.out[start] != rowsConcat {
+	if e.Effort.Trials && !e.mixing && e.out[start] != rowsConcat {
 		e.keepSmaller(start, func() { e.concat(rows) })
 	}
 }

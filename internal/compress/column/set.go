@@ -11,6 +11,8 @@ type Set struct {
 	// Extended selects the second edition of the format, here and in the models that fill the Set.
 	// Frames of the kind WAL2 and data chunks use it.
 	Extended bool
+	// MixSteps is how many steps of package mix an Extended Set may ask of its decoder.
+	MixSteps int
 
 	ints, rows table
 	blocks     []block
@@ -29,6 +31,7 @@ type block struct {
 	label      Label // when encoding
 	firstPiece int
 	full       bool
+	mixable    mixable
 	rowsAt     int // when decoding: where its rows go
 }
 

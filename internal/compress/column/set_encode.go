@@ -59,6 +59,11 @@ func (s *Set) Encode(dst []byte, own *Encoder, workers *workers.Pool[Encoder]) (
 	}); err != nil {
 		return nil, err
 	}
+	if s.Extended && s.MixSteps > 0 {
+		if err := s.mixBlocks(own, workers); err != nil {
+			return nil, err
+		}
+	}
 
 	s.writeDirectory()
 	own.out = binary.AppendUvarint(own.out[:0], uint64(len(s.directory)))
@@ -155,7 +160,7 @@ func (s *Set) writeDirectory() {
 
 // block codes b, whose values are the first of pieces.
 func (e *Encoder) block(b *block, pieces [][]uint32) {
-	e.buf, e.out = b.table.buf, e.out[:0]
+	e.buf, e.out, e.mixable = b.table.buf, e.out[:0], mixable{}
 	e.words.release(0)
 	e.spans.release(0)
 	if b.table.stride == 1 {
@@ -183,5 +188,5 @@ func (e *Encoder) block(b *block, pieces [][]uint32) {
 		}
 		e.opener.allowance = 0
 	}
-	b.coded = slices.Clone(e.out)
+	b.coded, b.mixable = slices.Clone(e.out), e.mixable
 }

@@ -182,6 +182,7 @@ func (e *Encoder) open(values []Span) openedValues {
 		}
 	}
 	o.allowance -= len(o.plain)
+	e.mixable.opened += len(o.plain)
 	return v
 }
 
@@ -202,9 +203,9 @@ func (e *Encoder) values(v openedValues, depth int) {
 		e.ints(picks[:len(hints)], 2, forCounts, 0)
 	}
 	if len(o.plain) >= longPlain && e.Opened.Level > e.Bulk.Level {
-		e.text(o.plain, &e.Opened)
+		e.rowText(o.plain, &e.Opened)
 	} else {
-		e.text(o.plain, &e.Bulk)
+		e.rowText(o.plain, &e.Bulk)
 	}
 }
 
