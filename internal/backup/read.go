@@ -105,6 +105,9 @@ func (b *Backup) Read(ctx context.Context, files []*manifest.File, dst Destinati
 	return batches.Wait()
 }
 
+// Fetched returns how many stored bytes of backups have been read.
+func (a *Archive) Fetched() int64 { return a.bundles.Fetched() }
+
 // extents yields the chunks of files in about the order in which they were stored.
 func (b *Backup) extents(ctx context.Context, files []*manifest.File) iter.Seq2[Extent, error] {
 	var short, long []*manifest.File

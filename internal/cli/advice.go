@@ -25,6 +25,7 @@ func allAdvice() []advice {
 		backupAdvice(),
 		restoreAdvice(),
 		drillAdvice(),
+		extractAdvice(),
 	)
 }
 

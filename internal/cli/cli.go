@@ -48,7 +48,7 @@ func newRoot(disk *durable.Disk) *cobra.Command {
 		failsWith1(newInspect()), failsWith1(perSegment(newDemo(disk))),
 		failsWith1(newExpire(disk)), failsWith1(newPin(disk)), failsWith1(newUnpin(disk)), failsWith1(newDelete(disk)),
 		failsWith1(newStatus(disk)), failsWith1(newEvents(disk)), failsWith1(newVerify(disk)),
-		failsWith1(newBackup(disk)), failsWith1(newRestore(disk)), failsWith1(newDrill(disk)), failsWith1(newCopy(disk)), newWAL(disk), failsWith1(newUpgrade(disk)), newLink(), newJournal(), failsWith1(newGpfdist()), failsWith1(newVersion()))
+		failsWith1(newBackup(disk)), failsWith1(newRestore(disk)), failsWith1(newDrill(disk)), failsWith1(newExtract(disk)), failsWith1(newCopy(disk)), newWAL(disk), failsWith1(newUpgrade(disk)), newLink(), newJournal(), failsWith1(newGpfdist()), failsWith1(newVersion()))
 	root.Long = root.Short + `.
 
 Every flag has a variable: --archive is PGCINCH_ARCHIVE. The commands that use

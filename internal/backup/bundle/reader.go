@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -27,12 +28,16 @@ const (
 type Reader struct {
 	store    storage.Store
 	requests *semaphore.Weighted
+	fetched  atomic.Int64
 }
 
 // NewReader returns a Reader of a store's bundles.
 func NewReader(store storage.Store) *Reader {
-	return &Reader{store, semaphore.NewWeighted(maxRequests)}
+	return &Reader{store: store, requests: semaphore.NewWeighted(maxRequests)}
 }
+
+// Fetched returns how many bytes have been asked of the store, with those between the pieces.
+func (r *Reader) Fetched() int64 { return r.fetched.Load() }
 
 // Damaged returns an ErrDamaged that names a piece.
 func (r *Reader) Damaged(ref manifest.Ref, cause error) error {
@@ -90,6 +95,7 @@ func Compare(a, b manifest.Ref) int {
 
 func (r *Reader) readRange(ctx context.Context, refs []manifest.Ref, pieces [][]byte) error {
 	at, last := int64(refs[0].Offset), refs[len(refs)-1]
+	r.fetched.Add(last.End() - at)
 	stored, err := r.store.GetRange(ctx, Object(last.Bundle), at, last.End()-at)
 	if err != nil {
 		return r.explain(ctx, last, err)

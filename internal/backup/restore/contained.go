@@ -18,6 +18,8 @@ type Needs struct {
 	Last, End walfile.LSN
 	// Tablespaces are the records of CREATE TABLESPACE.
 	Tablespaces []xlog.Record
+	// Copies are the databases that replay makes from another's files.
+	Copies []DatabaseCopy
 	// Extension tells that some records can be replayed only by a preloaded library.
 	Extension bool
 	Limits    xlog.Limits
@@ -26,6 +28,9 @@ type Needs struct {
 	Settings map[string]string
 }
 
+// DatabaseCopy has the OIDs of a template, and of a database that is made from it.
+type DatabaseCopy struct{ From, To uint32 }
+
 // firstCustomRmgr is RM_MIN_CUSTOM_ID.
 const firstCustomRmgr = 128
 
@@ -33,6 +38,9 @@ const firstCustomRmgr = 128
 func (n *Needs) Add(record *xlog.Record) {
 	n.Last, n.End = walfile.LSN(record.LSN), walfile.LSN(record.End)
 	n.Extension = n.Extension || record.Rmgr >= firstCustomRmgr
+	if from, to, ok := record.CopiedDatabase(); ok {
+		n.Copies = append(n.Copies, DatabaseCopy{from, to})
+	}
 	if _, ok := record.CreatedTablespace(); ok {
 		kept := *record
 		kept.Blocks, kept.Main = nil, slices.Clone(record.Main)

@@ -54,7 +54,7 @@ func (w *fileWriter) Write(e backup.Extent, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(content, e.Offset()); err == nil {
+	if _, err = file.WriteAt(content, e.Offset()); err == nil && !w.tree.throwaway {
 		durable.StartFlush(file, e.Offset(), int64(len(content)))
 	}
 	w.count(e, content)

@@ -30,6 +30,7 @@ type tree struct {
 	private              []string       // the files that no group may read
 	owner                syscall.Stat_t // of the destination
 	unlock               func() error
+	throwaway            bool // so nothing needs to be durable
 
 	mu    sync.Mutex
 	extra []string // the files and folders that are not in the backup
@@ -190,6 +191,9 @@ func (t *tree) makeFolders(files []*manifest.File, more []string) error {
 
 // settle gives a file or a folder its mode and its owner, and makes it durable.
 func (t *tree) settle(path string) error {
+	if t.throwaway {
+		return nil
+	}
 	file, err := t.open(path, os.O_RDONLY)
 	if err != nil {
 		return err

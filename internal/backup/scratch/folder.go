@@ -25,9 +25,10 @@ var (
 )
 
 const (
-	folderPrefix = "pgcinch-scratch-"
-	dataFolder   = "data"
-	lockFile     = "lock"
+	folderPrefix      = "pgcinch-scratch-"
+	dataFolder        = "data"
+	tablespacesFolder = "tablespaces"
+	lockFile          = "lock"
 	// maxParent leaves room for the socket, whose path may have 103 bytes on macOS.
 	maxParent = 103 - len("/"+folderPrefix+"4294967295/.s.PGSQL.5432")
 )
@@ -116,14 +117,14 @@ func (f *folder) remove() (err error) {
 // maxKeptWAL is about the most that pg_wal holds, with the default max_wal_size.
 const maxKeptWAL = 2 << 30
 
-func (s *Server) checkRoom() error {
+func (s *Server) checkRoom(restored int64) error {
 	var disk syscall.Statfs_t
 	if err := syscall.Statfs(s.folder.dir, &disk); err != nil {
 		return err
 	}
 	b := s.Plan.Backup
 	free, replayed := disk.Bavail*uint64(disk.Bsize), uint64(s.Plan.Stop-b.Start)
-	needed := uint64(b.Bytes+4*b.SegmentSize) + min(replayed, maxKeptWAL)
+	needed := uint64(restored+4*b.SegmentSize) + min(replayed, maxKeptWAL)
 	if free < needed {
 		return fmt.Errorf("%w: the recovery needs %s, and %s has %s free", ErrNoRoom, humanize.Bytes(needed), s.config.Parent, humanize.Bytes(free))
 	}

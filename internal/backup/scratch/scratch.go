@@ -27,6 +27,8 @@ type Config struct {
 	Bin string
 	// Settings are added to the configuration. They cannot undo what confines the server.
 	Settings map[string]string
+	// Partial means that RestoreOnly will be called, which checks the room itself.
+	Partial bool
 }
 
 // Server is a throwaway server. Its user calls Prepare, Restore, Recover and Open in that order, and Close in any case.
@@ -34,6 +36,8 @@ type Server struct {
 	Plan *restore.Plan
 	// Bin is the folder of its programs.
 	Bin string
+	// Needs is set by Restore.
+	Needs restore.Needs
 	// Databases are all but template0. Open lists them.
 	Databases []string
 
@@ -43,6 +47,7 @@ type Server struct {
 	folder     *folder
 	postmaster *process
 	superuser  string
+	sparse     bool // some files were left out
 	// release lets expire run again.
 	release func()
 }
@@ -61,7 +66,7 @@ func Prepare(ctx context.Context, archived *wal.Archive, config Config) (s *Serv
 	s.release = sync.OnceFunc(release)
 	r := config.Restore
 	plan, err := restore.Prepare(ctx, archived, restore.Config{
-		Dir: s.folder.path(dataFolder), Contained: s.folder.path("tablespaces"), Mode: restore.Trial,
+		Dir: s.folder.path(dataFolder), Contained: s.folder.path(tablespacesFolder), Mode: restore.Trial,
 		Target: r.Target, Backup: r.Backup, Timeline: r.Timeline, Spool: r.Spool, Fetch: r.Fetch, Progress: r.Progress,
 	})
 	if err != nil {
@@ -70,8 +75,10 @@ func Prepare(ctx context.Context, archived *wal.Archive, config Config) (s *Serv
 	if s.Plan = plan; !plan.Checked {
 		return s, errors.New("the WAL cannot be read, so nothing proves that its replay stays in the scratch folder; try it with a restore on another machine")
 	}
-	if err := s.checkRoom(); err != nil {
-		return s, err
+	if !config.Partial {
+		if err := s.checkRoom(plan.Backup.Bytes); err != nil {
+			return s, err
+		}
 	}
 	s.Bin, err = findPrograms(ctx, config.Bin, plan.Backup.Major)
 	return s, err
@@ -82,17 +89,20 @@ func (s *Server) Restore(ctx context.Context) error {
 	if err := s.Plan.Run(ctx); err != nil {
 		return err
 	}
-	needs, err := s.Plan.Needs()
-	if err != nil {
+	return s.prepareRecovery(ctx)
+}
+
+func (s *Server) prepareRecovery(ctx context.Context) (err error) {
+	if s.Needs, err = s.Plan.Needs(); err != nil {
 		return err
 	}
-	if err := s.readOwnWAL(ctx, &needs); err != nil {
+	if err := s.readOwnWAL(ctx, &s.Needs); err != nil {
 		return err
 	}
-	if err := s.confineTablespaces(ctx, needs); err != nil {
+	if err := s.confineTablespaces(ctx, s.Needs); err != nil {
 		return err
 	}
-	return s.configure(needs)
+	return s.configure(s.Needs)
 }
 
 // Recover replays the WAL, and returns once the server has promoted. Nobody can log in yet.

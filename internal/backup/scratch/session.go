@@ -20,15 +20,8 @@ UPDATE pg_database SET datallowconn = true WHERE NOT datallowconn AND datname <>
 
 // Open restarts the recovered server so that Connect and Command work. It ends when ctx does.
 func (s *Server) Open(ctx context.Context) error {
-	if err := s.Stop(); err != nil {
-		return err
-	}
-	s.superuser = "pgcinch_" + strings.ToLower(rand.Text()[:8])
-	first, err := s.admit(ctx)
+	first, err := s.restart(ctx, "template1", "postgres") // either may have been dropped
 	if err != nil {
-		return err
-	}
-	if err := s.start(ctx, "the recovered server does not start"); err != nil {
 		return err
 	}
 	// A limit of -2 marks a database whose DROP was interrupted.
@@ -43,10 +36,29 @@ func (s *Server) Open(ctx context.Context) error {
 	return nil
 }
 
-// admit returns the database that it has used. Either of the usual two may have been dropped.
-func (s *Server) admit(ctx context.Context) (database string, failure error) {
-	for _, database := range []string{"template1", "postgres"} {
-		p, err := s.launch(ctx, fmt.Sprintf(admission, s.superuser), "--single", "-c", "exit_on_error=on", "-c", "search_path=pg_catalog", database)
+// OpenOnly is Open for one database, and reads no other.
+func (s *Server) OpenOnly(ctx context.Context, database string) error {
+	if _, err := s.restart(ctx, database); err != nil {
+		return err
+	}
+	return s.disarm(ctx, database)
+}
+
+// restart makes our superuser in the first of the databases that can be opened, and returns that.
+func (s *Server) restart(ctx context.Context, databases ...string) (database string, err error) {
+	if err := s.Stop(); err != nil {
+		return "", err
+	}
+	s.superuser = "pgcinch_" + strings.ToLower(rand.Text()[:8])
+	if database, err = s.admit(ctx, databases); err != nil {
+		return "", err
+	}
+	return database, s.start(ctx, "the recovered server does not start")
+}
+
+func (s *Server) admit(ctx context.Context, databases []string) (database string, failure error) {
+	for _, database := range databases {
+		p, err := s.launch(ctx, fmt.Sprintf(admission, s.superuser), "--single", "-c", "exit_on_error=on", "-c", "search_path=pg_catalog", "--", database)
 		if err != nil {
 			return "", err
 		}

@@ -67,6 +67,16 @@ func (r *Record) SetsMinimalLevel() bool {
 	return r.is(rmgrXLOG, xlogParameterChange, offset+4) && le.Uint32(r.Main[offset:]) == 0
 }
 
+// CopiedDatabase returns the OIDs of two databases, if replay copies the files of one to the other.
+// ALTER DATABASE SET TABLESPACE copies a database to itself.
+func (r *Record) CopiedDatabase() (from, to uint32, ok bool) {
+	const createByFileCopy = 0x00
+	if !r.is(rmgrDatabase, createByFileCopy, 16) {
+		return 0, 0, false
+	}
+	return le.Uint32(r.Main[8:]), le.Uint32(r.Main), true
+}
+
 // CreatedTablespace returns the location that a CREATE TABLESPACE names. It is empty for one in place.
 func (r *Record) CreatedTablespace() (location string, ok bool) {
 	if !r.is(rmgrTablespace, tablespaceCreate, 5) {
