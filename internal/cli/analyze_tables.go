@@ -59,7 +59,7 @@ func describeInput(r *analyze.Report) []string {
 }
 
 func analysisTables(r *analyze.Report) []analysisTable {
-	return []analysisTable{imagesTable(r), typesTable(r), relationsTable(r), settingsTable(r), wholeRecordTable(r), archiveTable(r)}
+	return []analysisTable{imagesTable(r), typesTable(r), relationsTable(r), settingsTable(r), wholeRecordTable(r), archiveTable(r), packsTable(r)}
 }
 
 func beforeAndAfter(title string, columns ...string) analysisTable {
@@ -171,5 +171,15 @@ func archiveTable(r *analyze.Report) analysisTable {
 		}
 		t.add([]int64{f.Bytes}, cells...)
 	}
+	return t
+}
+
+func packsTable(r *analyze.Report) analysisTable {
+	t := analysisTable{
+		title: "In packs", legend: []string{"stored"}, columns: []string{"Stored as", "Stored", "Page images stored whole"},
+		note: "An estimate, from how often pages repeat. A longer input that spans more checkpoints usually gains more.",
+	}
+	t.add([]int64{r.Packs.SingleBytes}, "Single segments", byteSize(r.Packs.SingleBytes), percent(1))
+	t.add([]int64{r.Packs.Bytes}, "Packs", byteSize(r.Packs.Bytes), percent(r.Packs.WholeImages))
 	return t
 }

@@ -15,7 +15,7 @@ const (
 
 // advise draws the conclusions from a report's sizes. It leaves the times alone, which vary from run to run.
 func advise(r *Report) []string {
-	advice := []string{adviseSetting(r), adviseArchive(r)}
+	advice := []string{adviseSetting(r), adviseArchive(r), advisePacks(r)}
 	plain := r.WALCompression[xlog.Uncompressed].Bytes
 	rest := r.Input.WALBytes - r.Total.ImageBytes
 	if share := saving(plain, rest); share > 0.5 {

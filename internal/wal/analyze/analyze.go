@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/compress/pack"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
@@ -62,6 +63,7 @@ type analysis struct {
 	images  *imageTrials
 	records *recordTrials
 	archive *archiveTrials
+	packs   pack.Forecast
 }
 
 // Run analyzes the WAL at paths, each a segment in any stored form, a folder of

@@ -14,6 +14,7 @@ type Report struct {
 	WALCompression []Setting     `json:"wal_compression"`
 	WholeRecord    []WholeRecord `json:"whole_record_compression"`
 	Archive        []ArchiveForm `json:"archive"`
+	Packs          Packs         `json:"packs"`
 	// Rate is nil if the input's commits span too little time, or come from several clusters.
 	Rate *Rate `json:"rate"`
 

@@ -82,6 +82,7 @@ func (s *segmentScan) readPage(page []byte, try bool) {
 	for r := range s.reader.Records(page) {
 		s.tally.add(r)
 		s.pace.add(r, s.tally.walBytes)
+		s.packs.Add(r)
 		s.images.add(r)
 		s.records.add(r, s.images)
 		if try {

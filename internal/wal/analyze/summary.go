@@ -30,6 +30,7 @@ func (a *analysis) report(paths []string) *Report {
 	}
 	a.addTypes(r, scale)
 	a.addRelations(r, scale, storedScale)
+	a.addPacks(r, scale)
 	a.addRate(r)
 	r.Recommendations, r.Warnings = advise(r), append([]string{}, a.warnings...)
 	return r
