@@ -8,9 +8,9 @@ const MaxWAL = 4 << 30
 
 // What else takes a Reader time, counted as the bytes of WAL that take as long.
 const (
-	recordWork = 128
-	lz4Work    = 16 << 10 // to compress a page as the server did
-	slowWork   = 80 << 10 // the same with pglz or zstd
+	recordWork = 256
+	lz4Work    = 12 << 10 // to compress a page as the server did
+	slowWork   = 48 << 10 // the same with pglz or zstd
 )
 
 func imageWork(r *xlog.Record, i int) int64 {

@@ -51,7 +51,7 @@ type position struct {
 // far the pack was read, so that the Fetch of another Reader goes on from there. The caller keeps other
 // users out of the file. Nothing in it is trusted, and it holds pages of the database in the clear.
 func NewReader(open func(offset int64) (io.ReadCloser, error), state *os.File) *Reader {
-	r := &Reader{open: open, workers: workers.New(max(helpers(), 1), func() *column.Decoder { return new(column.Decoder) })}
+	r := &Reader{open: open, workers: workers.New(threads(), func() *column.Decoder { return new(column.Decoder) })}
 	r.model.Set.Extended, r.model.History, r.history.pages.file = true, &r.history, state
 	return r
 }

@@ -21,7 +21,7 @@ import (
 // maxThreads bounds the memory of those that code columns. Records are taken in order, by one.
 const maxThreads = 4
 
-func helpers() int { return min(runtime.GOMAXPROCS(0), maxThreads) - 1 }
+func threads() int { return min(runtime.GOMAXPROCS(0), maxThreads) }
 
 var errClosed = errors.New("the pack is closed")
 
@@ -44,8 +44,8 @@ type Writer struct {
 
 // NewWriter starts a pack. The caller defers Discard.
 func NewWriter(dst io.Writer) *Writer {
-	w := &Writer{dst: dst, columns: newColumnEncoder(), workers: workers.New(max(helpers(), 1), newColumnEncoder)}
-	w.model.OpenImages, w.model.Set.Extended, w.model.History = true, true, &w.history
+	w := &Writer{dst: dst, columns: newColumnEncoder(), workers: workers.New(threads(), newColumnEncoder)}
+	w.model.OpenImages, w.model.OpenMore, w.model.Set.Extended, w.model.History = true, true, true, &w.history
 	w.history.pages.reset()
 	w.input = make([]byte, maxFrame, w.model.BufferSize(maxFrame))
 	return w
@@ -53,7 +53,7 @@ func NewWriter(dst io.Writer) *Writer {
 
 func newColumnEncoder() *column.Encoder {
 	return &column.Encoder{
-		Effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true},
+		Effort: column.Effort{Sample: 128, BlockCount: 1 << 16},
 		Text:   general.ZstdBlocks{Level: general.ZstdBetter},
 		Bulk:   general.ZstdBlocks{Level: general.ZstdBetter},
 	}

@@ -36,7 +36,7 @@ func (p *Page) Item(n int) []byte {
 }
 
 func (p *Page) image() page.Image { return p[:] }
-func (p *Page) count() int        { return p.image().Count() }
+func (p *Page) count() int        { return (p.image().Lower() - page.HeaderSize) / pointerSize }
 func (p *Page) set(at, value int) { le.PutUint16(p[at:], uint16(value)) }
 
 func pointerAt(n int) int { return page.HeaderSize + pointerSize*(n-1) }
@@ -62,9 +62,13 @@ func (p *Page) setPointer(n int, lp page.Pointer) {
 	}
 }
 
+func hasItem(lp page.Pointer, upper, special int) bool {
+	return lp.Length() > 0 && lp.Offset() >= upper && lp.Offset()+page.Align(lp.Length()) <= special
+}
+
 func (p *Page) item(n int) []byte {
 	lp := p.pointer(n)
-	if lp.Length() == 0 || lp.Offset() < p.image().Upper() || lp.Offset()+page.Align(lp.Length()) > p.image().SpecialAt() {
+	if !hasItem(lp, p.image().Upper(), p.image().SpecialAt()) {
 		return nil
 	}
 	return p[lp.Offset():][:lp.Length()]
@@ -113,32 +117,34 @@ func (p *Page) closeRanks() {
 
 // compact closes the gaps between the items. They keep their order in the page, or get that of their line pointers.
 func (rp *Replayer) compact(p *Page, byPointer bool) {
-	var memory [page.MaxItems]uint32
-	order := memory[:0]
-	for n := 1; n <= p.count(); n++ {
-		if p.item(n) == nil {
-			continue
-		}
-		if order = append(order, uint32(n)); !byPointer {
-			order[len(order)-1] |= uint32(page.Size-p.pointer(n).Offset()) << 16
+	lower, oldUpper, special := p.image().Lower(), p.image().Upper(), p.image().SpecialAt()
+	order := rp.order[:0] // where each line pointer is, after how far up its item is
+	for at := page.HeaderSize; at < lower; at += pointerSize {
+		if lp := page.Pointer(le.Uint32(p[at:])); hasItem(lp, oldUpper, special) {
+			order = append(order, uint32(page.Size-lp.Offset())<<16|uint32(at))
 		}
 	}
 	if !byPointer {
 		slices.Sort(order)
 	}
-	lower, upper := p.image().Lower(), p.image().SpecialAt()
-	copy(rp.scratch[p.image().Upper():], p[p.image().Upper():])
+	copy(rp.scratch[oldUpper:special], p[oldUpper:])
+	// Neighbours that stay neighbours are moved as one run.
+	upper, runAt, runEnd := special, special, special
 	for _, key := range order {
-		n := int(uint16(key))
-		lp := p.pointer(n)
+		field := p[uint16(key):]
+		lp := page.Pointer(le.Uint32(field))
 		size := page.Align(lp.Length())
 		if upper-size < lower { // items overlapped
 			break
 		}
-		upper -= size
-		copy(p[upper:], rp.scratch[lp.Offset():][:size])
-		p.setPointer(n, lp.WithOffset(upper))
+		if lp.Offset()+size != runAt {
+			copy(p[upper:], rp.scratch[runAt:runEnd])
+			runEnd = lp.Offset() + size
+		}
+		upper, runAt = upper-size, lp.Offset()
+		le.PutUint32(field, uint32(lp.WithOffset(upper)))
 	}
+	copy(p[upper:], rp.scratch[runAt:runEnd])
 	clear(p[lower:upper])
 	p.set(upperAt, upper)
 }

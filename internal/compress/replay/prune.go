@@ -76,19 +76,29 @@ func (rp *Replayer) prune(p *Page, c *Change) {
 	for at := 0; at < len(lists.unused); at += 2 {
 		p.setPointer(u16(lists.unused, at), 0)
 	}
-	// Pruning has looked at each tuple, and left hints.
-	for n := 1; n <= p.count(); n++ {
-		if item, h := p.tuple(n); item != nil && h.Masks&(xminCommitted|xminInvalid) == 0 {
-			h.Masks |= xminCommitted
-			h.Put(item)
-		}
-	}
+	p.leaveHints()
 	if c.Record.Magic >= postgres15 {
 		p.trimPointers(0)
 	}
 	p[flagsAt] &^= pageFull
 	le.PutUint32(p[pruneXidAt:], 0)
 	rp.compact(p, c.Record.Magic >= postgres14)
+}
+
+// leaveHints marks each tuple's xmin as committed, as pruning does when it looks at them.
+func (p *Page) leaveHints() {
+	const masksAt = page.HeapHeaderSize - page.LoggedHeaderSize
+	upper, special := p.image().Upper(), p.image().SpecialAt()
+	for pointers := p[page.HeaderSize:p.image().Lower()]; len(pointers) >= pointerSize; pointers = pointers[pointerSize:] {
+		lp := page.Pointer(le.Uint32(pointers))
+		if !hasItem(lp, upper, special) || lp.Length() < page.HeapHeaderSize {
+			continue
+		}
+		logged := p[lp.Offset()+masksAt:]
+		if masks := page.ReadMasks(logged); masks&(xminCommitted|xminInvalid) == 0 && page.IsLoggedTuple(logged) {
+			le.PutUint32(logged, uint32(masks|xminCommitted))
+		}
+	}
 }
 
 // guessPruning removes every tuple that was updated or deleted.

@@ -27,6 +27,7 @@ const (
 type Replayer struct {
 	writes  [256]write
 	scratch [page.Size]byte
+	order   [page.MaxItems]uint32
 }
 
 // A write is the last heap tuple of a transaction, to which its next index entries point.
