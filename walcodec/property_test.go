@@ -223,8 +223,11 @@ func TestMoreRelationsThanAFrameDescribes(t *testing.T) {
 		s.Record.Seal(stream[s.Start:s.End])
 	}
 	xlog.Repage(wal, len(stream), pages)
-	if found := inspect(t, roundTrip(t, wal)).Records; found < 10_000 || found > records*9/10 {
+	if found := inspect(t, roundTrip(t, wal, firstKinds)).Records; found < 10_000 || found > records*9/10 {
 		t.Errorf("%d of %d records were taken apart", found, records)
+	}
+	if found := inspect(t, roundTrip(t, wal)).Records; found < records-10 {
+		t.Errorf("with shared relations, %d of %d records were taken apart", found, records)
 	}
 }
 

@@ -13,12 +13,6 @@ import (
 // blockRowBytes is the size at which a block of rows is ended, whatever their count.
 const blockRowBytes = 4 << 20
 
-// A group with fewer values is pooled: its own plan and code tables would cost too much.
-const (
-	minOwnInts = 192
-	minOwnRows = 64
-)
-
 // Collect empties the Set for putting values. Rows must be slices of buf, and
 // end at least Slack bytes before its capacity does.
 func (s *Set) Collect(buf []byte) {
@@ -40,8 +34,8 @@ func (s *Set) Full() bool { return len(s.ints.entries)+len(s.rows.entries) > max
 // others help with the blocks as they fall idle.
 func (s *Set) Encode(dst []byte, own *Encoder, workers *workers.Pool[Encoder]) ([]byte, error) {
 	s.blocks, s.pieces, own.Extended = s.blocks[:0], s.pieces[:0], s.Extended
-	s.ints.assignPools(minOwnInts)
-	s.rows.assignPools(minOwnRows)
+	s.ints.assignPools(minOwnInts, own)
+	s.rows.assignPools(minOwnRows, own)
 	for _, t := range s.tables() {
 		s.cutBlocks(t, own.Effort.BlockCount)
 	}
@@ -77,26 +71,6 @@ func (s *Set) Encode(dst []byte, own *Encoder, workers *workers.Pool[Encoder]) (
 		dst = append(dst, b.coded...)
 	}
 	return dst, nil
-}
-
-// assignPools closes the groups, and puts the small ones of a kind in one pool.
-// Pool 0 has the groups that are coded alone.
-func (t *table) assignPools(minOwn int) {
-	pools := map[Label]int{}
-	for i := range t.entries {
-		e := &t.entries[i]
-		g := e.group
-		t.chunks[e.last].values = g.values
-		if e.count -= (cap(g.values) - len(g.values)) / t.stride; e.count >= minOwn {
-			continue
-		}
-		kind := g.label
-		kind.Owner = 0
-		if pools[kind] == 0 {
-			pools[kind] = len(pools) + 1
-		}
-		e.pool = pools[kind]
-	}
 }
 
 func (s *Set) cutBlocks(t *table, blockCount int) {

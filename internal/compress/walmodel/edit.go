@@ -72,7 +72,7 @@ func (e *Encoder) tryEdit(r *xlog.Record) bool {
 	var old []byte
 	if at := int(e.head.oldRowAt); at > 0 {
 		old = r.Main[at+page.LoggedHeaderSize:]
-	} else if owner := e.relationByName[r.Blocks[0].Relation]; owner != nil {
+	} else if owner := e.relationByName[e.names[0]]; owner != nil {
 		old = e.findOldRow(e.buf, owner, r)
 	}
 	if len(old) == 0 || len(old) > 1<<15 {

@@ -33,11 +33,13 @@ type Encoder struct {
 	// The shape of the scanner's record, and the pages of its images.
 	head       head
 	blockHeads [xlog.MaxBlocks]blockHead
+	names      [xlog.MaxBlocks]xlog.Relation
 	pages      [xlog.MaxBlocks]*page.Page
 
 	key            []byte
 	shapeByKey     map[string]*shape
 	relationByName map[xlog.Relation]*relation
+	sightings      sightings
 }
 
 // A Decoder rebuilds frames of WAL from groups. The zero value is ready to use.
@@ -92,7 +94,7 @@ func (e *Encoder) Split(wal []byte) bool {
 	e.opener.Reset()
 	e.Set.Collect(stream)
 	e.reset()
-	e.shapeByKey, e.relationByName = map[string]*shape{}, map[xlog.Relation]*relation{}
+	e.shapeByKey, e.relationByName, e.sightings = map[string]*shape{}, map[xlog.Relation]*relation{}, sightings{}
 
 	// The page headers are put last, because each record that crosses a page clears its
 	// continuation from that page's header. But the decoder takes them first, and groups
@@ -143,6 +145,7 @@ func (e *Encoder) putStretches(stream []byte) {
 	)
 	for s.Scan() && !e.Set.Full() {
 		r := &s.Record
+		e.chooseRelations(r)
 		if e.classify(r); !e.hasRoomFor(e.head) && e.shapeByKey[string(e.shapeKey())] == nil {
 			continue
 		}

@@ -29,6 +29,7 @@ const (
 	kindImageChecksum
 	kindPruneXid
 	kindSpecial
+	kindSharedName
 	kindCount
 )
 
@@ -53,12 +54,13 @@ var kindNames = [kindCount]string{
 	kindImageLSN:      "page headers",
 	kindImageChecksum: "page headers",
 	kindPruneXid:      "page headers",
+	kindSharedName:    "names of rare relations",
 	kindSpecial:       "page headers",
 }
 
 // Describe names the content of a group of the last frame, and its relation if it has one.
 func (d *Decoder) Describe(label column.Label) (content, relationName string) {
-	if label.Owner > 0 {
+	if label.Owner > 0 && !d.relations[label.Owner-1].shared {
 		relationName = d.relations[label.Owner-1].name.String()
 	}
 	k := pagemodel.Kind(label.Kind)

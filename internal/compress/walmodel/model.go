@@ -43,6 +43,7 @@ type frameGroups struct {
 	blockHeads           column.Ints
 	relationAges         column.Ints
 	relationNames        [3]column.Ints
+	sharedNames          [3]column.Ints
 	origins, topXids     column.Ints
 	firstPrev            column.Ints
 	oldMasks, oddBytes   column.Ints
@@ -72,6 +73,7 @@ func (m *model) reset() {
 	m.fill(m.frame.pageHeaders[:], kindPageHeader)
 	m.fill(m.frame.shapeHeads[:], kindDefinition)
 	m.fill(m.frame.relationNames[:], kindDefinition)
+	m.fill(m.frame.sharedNames[:], kindSharedName)
 	m.fill(m.frame.pageLSNs[:], kindImageLSN)
 
 	clear(m.shapes)
@@ -97,8 +99,9 @@ func (m *model) rows(k pagemodel.Kind, content column.Content, variant uint16, o
 
 // relation is what is kept about one table, index or sequence.
 type relation struct {
-	id   uint32 // counts from 1
-	name xlog.Relation
+	id     uint32 // counts from 1
+	name   xlog.Relation
+	shared bool // it stands for many
 	// lastBlock is the latest block of the main fork, and of any other.
 	lastBlock [2]uint32
 
@@ -115,7 +118,7 @@ func (r *relation) number() uint32 {
 }
 
 func (m *model) addRelation(name xlog.Relation) *relation {
-	r := &relation{id: uint32(len(m.relations) + 1), name: name}
+	r := &relation{id: uint32(len(m.relations) + 1), name: name, shared: m.Set.Extended && name == xlog.Relation{}}
 	r.items = pagemodel.NewRelation(&m.Set, r.id)
 	m.relations = append(m.relations, r)
 	return r

@@ -18,7 +18,9 @@ func (e *Encoder) putRecord(r *xlog.Record) {
 		e.frame.topXids.Put(r.Xid - r.TopXid)
 	}
 	for i := range s.blocks {
-		s.blocks[i].putNumber(&r.Blocks[i])
+		if s.blocks[i].putNumber(&r.Blocks[i]); s.blocks[i].relation.shared {
+			e.putSharedName(r.Blocks[i].Relation)
+		}
 	}
 
 	main := r.Main
@@ -68,7 +70,9 @@ func (d *Decoder) takeRecord(prev uint64) bool {
 		r.TopXid = xid - d.frame.topXids.Take()
 	}
 	for i := range s.blocks {
-		s.blocks[i].takeNumber(&r.Blocks[i])
+		if s.blocks[i].takeNumber(&r.Blocks[i]); s.blocks[i].relation.shared {
+			r.Blocks[i].Relation = d.takeSharedName()
+		}
 	}
 
 	// The main data comes last in the record, but the blocks depend on it.

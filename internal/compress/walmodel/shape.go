@@ -184,7 +184,7 @@ func (e *Encoder) fits(s *shape) bool {
 		return false
 	}
 	for i := range s.blocks {
-		if b := &s.blocks[i]; b.head != e.blockHeads[i] || b.relation.name != e.scanner.Record.Blocks[i].Relation {
+		if b := &s.blocks[i]; b.head != e.blockHeads[i] || b.relation.name != e.names[i] {
 			return false
 		}
 	}
@@ -194,8 +194,8 @@ func (e *Encoder) fits(s *shape) bool {
 // shapeKey returns the record's key in e.shapeByKey, valid until the next call.
 func (e *Encoder) shapeKey() []byte {
 	e.key = le.AppendUint64(e.key[:0], e.head.pack())
-	for i, b := range e.scanner.Record.Blocks {
-		for _, word := range [...]uint32{uint32(e.blockHeads[i]), b.Relation[0], b.Relation[1], b.Relation[2]} {
+	for i, name := range e.names[:e.head.blocks] {
+		for _, word := range [...]uint32{uint32(e.blockHeads[i]), name[0], name[1], name[2]} {
 			e.key = le.AppendUint32(e.key, word)
 		}
 	}
@@ -244,7 +244,7 @@ func (e *Encoder) defineShape() *shape {
 	e.frame.shapeHeads[1].Put(uint32(packed >> 32))
 	blocks := make([]shapeBlock, e.head.blocks)
 	for i := range blocks {
-		name := e.scanner.Record.Blocks[i].Relation
+		name := e.names[i]
 		r := e.relationByName[name]
 		e.frame.blockHeads.Put(uint32(e.blockHeads[i]))
 		if r != nil {
