@@ -34,11 +34,11 @@ var levelSettings = [...]settings{
 	},
 	Default: {
 		frameSize: 8 << 20, openImages: true, text: general.ZstdDefault, bulk: general.ZstdDefault,
-		effort: column.Effort{Sample: 128, BlockCount: 1 << 15, OpenRatio: 4, PglzRounds: 1},
+		effort: column.Effort{Sample: 128, BlockCount: 1 << 15, OpenRatio: 3, PglzRounds: 1},
 	},
 	Max: {
 		frameSize: frame.MaxSize, openImages: true, openMore: true, mix: true, text: general.ZstdBetter, bulk: general.ZstdBetter, opened: general.ZstdBest,
-		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true, OpenRatio: column.MaxOpenRatio, PglzRounds: imagelz.MaxRounds},
+		effort: column.Effort{Sample: column.MaxSample, BlockCount: 1 << 16, Trials: true, OpenRatio: 5, PglzRounds: imagelz.MaxRounds},
 	},
 }
 

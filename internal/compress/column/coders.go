@@ -24,7 +24,7 @@ type Effort struct {
 	// Trials codes columns with zstd as well, and keeps the smaller result.
 	Trials bool
 	// OpenRatio is how many plain bytes of compressed values an Extended Set may open for each byte
-	// of its rows, at most MaxOpenRatio. PglzRounds is then as for toast.Compressor.
+	// of its rows, at most 8. It bounds the time to decode. PglzRounds is as for toast.Compressor.
 	OpenRatio, PglzRounds int
 }
 

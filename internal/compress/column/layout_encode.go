@@ -2,7 +2,6 @@ package column
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/sys/simd"
 )
@@ -157,7 +156,7 @@ func (e *Encoder) layout(rows []Span, l layout, strings []stringField, p rowsPla
 		e.rows(bitmaps, inner)
 	}
 	for _, s := range strings {
-		inner.compressed = e.opener.allowance > 0 && slices.Contains(s.forms, countMarked)
+		inner.opens = e.mayOpen(s)
 		e.ints(s.forms, 1, forCounts, 0)
 		e.rows(s.bodies, inner)
 	}

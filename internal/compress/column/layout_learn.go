@@ -8,6 +8,7 @@ type learner struct {
 	buf    []byte
 	rows   []cursor
 	fields []field
+	opens  bool   // compressed values
 	run    uint32 // fixed bytes before the cursors that are not among the fields yet
 
 	lastAttribute [MaxSample / 2]uint16 // of each row, for searchParts
@@ -17,7 +18,7 @@ type learner struct {
 const maxRun = 512
 
 func (e *Encoder) newLearner(rows []Span, phase uint32) learner {
-	l := learner{buf: e.buf, rows: e.sampled[:0]}
+	l := learner{buf: e.buf, rows: e.sampled[:0], opens: e.opener.allowance > 0}
 	size := min(len(rows), e.Effort.Sample/2)
 	for i := range size {
 		row := rows[samplePosition(i, size, len(rows))]
@@ -82,7 +83,7 @@ func (l *learner) takeCounted() bool {
 	for _, c := range l.rows {
 		body, form, ok := parseCounted(l.buf, c)
 		switch {
-		case !ok:
+		case !ok || l.opens && hidesCompressed(l.buf, c, body):
 			if failed++; failed > l.tolerated() {
 				return false
 			}

@@ -74,7 +74,7 @@ func (d *Decoder) rows(dst []Span, s *space, depth int) {
 		}
 	case rowsValues:
 		if d.require(d.Extended) {
-			d.compressedRows(dst, s, depth)
+			d.valueRows(dst, s, depth)
 		}
 	default:
 		d.failed = true

@@ -31,7 +31,7 @@ type rowsPlan struct {
 	attributes uint32 // of SparseFields
 	tried      uint8  // a bit for each operation that must not be applied again
 	depth      int
-	compressed bool // some rows may be values that the server has compressed
+	opens      bool // some rows may be compressed values, or jsonb
 }
 
 // paddedPhase is where a row of PaddedFields or SparseFields starts within a word.
@@ -62,10 +62,10 @@ func (e *Encoder) rows(rows []Span, p rowsPlan) {
 	}
 	defer e.words.release(e.words.used)
 	defer e.spans.release(e.spans.used)
-	if p.compressed && e.opener.allowance > 0 && p.depth < maxDepth-1 && e.compressedRows(rows, p) {
+	if p.opens && e.opener.allowance > 0 && p.depth < maxDepth-1 && e.valueRows(rows, p) {
 		return
 	}
-	p.compressed = false
+	p.opens = false
 	if len(rows) < minRows || e.Effort.Thrifty && len(rows) < minThriftyRows || p.content == Opaque || p.depth >= maxDepth-1 {
 		e.concat(rows)
 		return

@@ -86,7 +86,7 @@ func (d *Decoder) block(b *block) error {
 		simd.Narrow32(dst, d.newInts(b.count, 4, 0))
 	} else {
 		d.parts.used, d.parts.limit = 0, maxDepth*b.rowBytes
-		d.opener.allow(b.rowBytes-b.count, MaxOpenRatio)
+		d.opener.allow(b.rowBytes-b.count, maxOpenRatio)
 		end := b.rowsAt + b.rowBytes
 		for i, row := range d.newRows(b.count, &space{buf: t.buf[:end+Slack], used: b.rowsAt, limit: end}, 0) {
 			dst[2*i], dst[2*i+1] = row.at, row.size

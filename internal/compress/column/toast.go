@@ -2,6 +2,7 @@ package column
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/pg/imagelz"
@@ -9,25 +10,24 @@ import (
 )
 
 // This file has the two operations on PostgreSQL's large values: one joins their chunks,
-// and the other undoes their compression. docs/formats/toast.md specifies them.
+// and the other undoes their compression and flattens jsonb. docs/formats/toast.md specifies them.
 
 // Limits on the plain bytes that a block may open. They reach disk.
 const (
-	// MaxOpenRatio is how many it may have for each byte of its rows.
-	MaxOpenRatio = 8
+	maxOpenRatio = 8 // for each byte of its rows
 	maxOpened    = 32 << 20
 )
 
 // fullChunk is the size of the rows of a value in a TOAST table, but for its last.
 const fullChunk = toast.ChunkHeaderSize + toast.ChunkSize
 
-// longPlain is the length from which plain bytes are worth the memory of another compressor.
-const longPlain = 256 << 10
+// longText is the length from which a text is worth the memory of another compressor.
+const longText = 256 << 10
 
 // opener is what an Encoder or a Decoder needs to open values.
 type opener struct {
-	allowance  int // the plain bytes that the block may still open
-	plain      []byte
+	allowance  int    // the plain bytes that the block may still open
+	text       []byte // the plain bytes of values, or their flat form
 	hints      []imagelz.Hint
 	compressor *toast.Compressor // made on first use
 }
@@ -110,7 +110,7 @@ func (e *Encoder) chunks(rows []Span, depth int) {
 	e.ints(seqs, 4, forCounts, 0)
 	buf := e.buf
 	e.buf = joined[:cap(joined)]
-	e.values(e.open(pieces), depth+1)
+	e.values(e.open(pieces, true), depth+1)
 	e.buf = buf
 }
 
@@ -137,13 +137,38 @@ func (d *Decoder) chunks(dst []Span, s *space, depth int) {
 	}
 }
 
-// compressedRows codes the rows, and returns true, if any of them is a compressed value that opens.
-func (e *Encoder) compressedRows(rows []Span, p rowsPlan) bool {
+// hidesCompressed reports whether a compressed value starts early in what seems to be the body of a
+// string at c. In rows as long as such values make them, most small numbers pass for a string's length.
+func hidesCompressed(buf []byte, c cursor, body Span) bool {
+	const longRow, early = 128, 32
+	if c.end-c.at < longRow {
+		return false
+	}
+	for c.at = body.at + (c.origin-body.at)&3; c.at < body.at+min(body.size, early); c.at += 4 {
+		if buf[c.at]&3 != 2 {
+			continue
+		}
+		if value, _, ok := parseCounted(buf, c); ok && toast.IsCompressed(value.In(buf)) {
+			return true
+		}
+	}
+	return false
+}
+
+// mayOpen reports whether a field has values that are worth the time to open.
+func (e *Encoder) mayOpen(s stringField) bool {
+	return e.opener.allowance > 0 && len(s.bodies) > 0 &&
+		(slices.Contains(s.forms, countMarked) || e.Effort.Trials && toast.MayBeJSONB(s.bodies[len(s.bodies)/2].In(e.buf)))
+}
+
+// valueRows codes the rows, and returns true, if any of them opens.
+func (e *Encoder) valueRows(rows []Span, p rowsPlan) bool {
 	// An update logs its row's other values again. Those need to be opened only once.
 	if p.may(rowsDictionary) && len(rows) >= minRows && e.rowDictionary(rows, p) {
 		return true
 	}
-	v := e.open(rows)
+	// Short jsonb of one shape is better off coded position by position.
+	v := e.open(rows, len(rows) < minRows || !e.lookAt(rows).linesUp(Strings))
 	if len(v.sizes) > 0 {
 		e.op(rowsValues)
 		e.values(v, p.depth+1)
@@ -151,7 +176,7 @@ func (e *Encoder) compressedRows(rows []Span, p rowsPlan) bool {
 	return len(v.sizes) > 0
 }
 
-func (d *Decoder) compressedRows(dst []Span, s *space, depth int) {
+func (d *Decoder) valueRows(dst []Span, s *space, depth int) {
 	d.values(len(dst), depth, func(i int, row []byte) {
 		if at, ok := d.reserve(s, uint64(len(row))); ok {
 			dst[i] = Span{at, uint32(copy(s.buf[at:], row))}
@@ -159,39 +184,47 @@ func (d *Decoder) compressedRows(dst []Span, s *space, depth int) {
 	})
 }
 
-// openedValues describes values whose plain bytes and hints are in the opener.
+// openedValues describes values whose text and hints are in the opener.
 type openedValues struct {
-	// Each value is so many bytes that are opened, which may be none, and a rest.
-	kept  []uint64
+	// Each value is some bytes that are opened, and a rest. Its end is 0 if none are, and else 1 + their surplus.
+	ends  []uint64
 	rests []Span
-	// Of those that are opened:
+	// Of those that are opened. The size of flat jsonb is given as 0.
 	headers, sizes, hintCounts []uint64
 }
 
-func (e *Encoder) open(values []Span) openedValues {
+// open opens the values that are compressed and, with plainJSONB, those that are jsonb.
+func (e *Encoder) open(values []Span, plainJSONB bool) openedValues {
 	o, n := &e.opener, len(values)
 	o.begin(e.Effort.PglzRounds)
-	o.plain = Resize(o.plain, o.allowance)[:0]
+	o.text = Resize(o.text, o.allowance)[:0]
 	v := openedValues{e.words.take(n), e.spans.take(n), e.words.take(n)[:0], e.words.take(n)[:0], e.words.take(n)[:0]}
-	for i, value := range values {
-		opened, kept := o.compressor.Open(value.In(e.buf), o.plain[len(o.plain):o.allowance])
-		if v.kept[i], v.rests[i] = uint64(kept), (Span{value.at + uint32(kept), value.size - uint32(kept)}); kept > 0 {
-			o.plain, o.hints = o.plain[:len(o.plain)+len(opened.Plain)], append(o.hints, opened.Hints...)
-			v.headers, v.sizes = append(v.headers, uint64(opened.Header)), append(v.sizes, uint64(len(opened.Plain)))
-			v.hintCounts = append(v.hintCounts, uint64(len(opened.Hints)))
+	for i, span := range values {
+		value := span.In(e.buf)
+		opened, kept := o.compressor.Open(value, o.text[len(o.text):][:o.allowance])
+		e.mixable.opened += len(opened.Plain)
+		if kept == 0 && plainJSONB && len(value) <= o.allowance {
+			opened = toast.Uncompressed(value)
+		}
+		text, size := opened.Plain, len(opened.Plain)
+		if flat, ok := o.compressor.Flatten(opened.Plain); ok {
+			text, size, kept = flat, 0, cmp.Or(kept, len(value))
+		}
+		if v.ends[i], v.rests[i] = 0, (Span{span.at + uint32(kept), span.size - uint32(kept)}); kept > 0 {
+			o.text, o.hints, o.allowance = append(o.text, text...), append(o.hints, opened.Hints...), o.allowance-len(opened.Plain)
+			v.ends[i], v.headers = uint64(1+opened.Surplus), append(v.headers, uint64(opened.Header))
+			v.sizes, v.hintCounts = append(v.sizes, uint64(size)), append(v.hintCounts, uint64(len(opened.Hints)))
 		}
 	}
-	o.allowance -= len(o.plain)
-	e.mixable.opened += len(o.plain)
 	return v
 }
 
 // values codes what open has returned.
 func (e *Encoder) values(v openedValues, depth int) {
 	o := &e.opener
-	e.out = append(e.out, byte(e.Effort.PglzRounds))
+	e.out = binary.AppendUvarint(append(e.out, byte(e.Effort.PglzRounds)), uint64(len(o.text)))
 	e.rows(v.rests, rowsPlan{depth: depth})
-	for _, numbers := range [][]uint64{v.kept, v.headers, v.sizes, v.hintCounts} {
+	for _, numbers := range [][]uint64{v.ends, v.headers, v.sizes, v.hintCounts} {
 		e.ints(numbers, 4, forCounts, 0)
 	}
 	skips, picks := e.words.take(min(len(o.hints), maxBlockCount)), e.words.take(min(len(o.hints), maxBlockCount))
@@ -202,50 +235,64 @@ func (e *Encoder) values(v openedValues, depth int) {
 		e.ints(skips[:len(hints)], 4, forCounts, 0)
 		e.ints(picks[:len(hints)], 2, forCounts, 0)
 	}
-	if len(o.plain) >= longPlain && e.Opened.Level > e.Bulk.Level {
-		e.rowText(o.plain, &e.Opened)
+	if len(o.text) >= longText && e.Opened.Level > e.Bulk.Level {
+		e.rowText(o.text, &e.Opened)
 	} else {
-		e.rowText(o.plain, &e.Bulk)
+		e.rowText(o.text, &e.Bulk)
 	}
 }
 
 // values calls use with each of n values, until the decoder fails.
 func (d *Decoder) values(n, depth int, use func(i int, value []byte)) {
-	rounds, rests, kept := d.count(imagelz.MaxRounds), d.newRows(n, &d.parts, depth), d.newInts(n, 4, 0)
-	count := 0
-	for _, size := range kept {
-		count += int(min(size, 1))
+	o := &d.opener
+	rounds, textSize := d.count(imagelz.MaxRounds), d.count(maxOpened)
+	rests, ends, count := d.newRows(n, &d.parts, depth), d.newInts(n, 4, 0), 0
+	for _, end := range ends {
+		count += int(min(end, 1))
 	}
-	headers, sizes, hintCounts := d.newInts(count, 4, 0), d.newInts(count, 4, 0), d.newInts(count, 4, 0)
-	o, plainBytes, hintCount := &d.opener, 0, 0
-	for i, size := range sizes {
-		d.require(size <= maxOpened && hintCounts[i] <= size/3)
-		plainBytes, hintCount = plainBytes+int(size), hintCount+int(hintCounts[i])
+	headers, sizes, hintCounts, hintCount := d.newInts(count, 4, 0), d.newInts(count, 4, 0), d.newInts(count, 4, 0), 0
+	for _, hints := range hintCounts {
+		hintCount += int(min(hints, maxOpened))
 	}
-	if !d.require(rounds > 0 && plainBytes <= o.allowance) {
+	if !d.require(rounds > 0 && textSize <= o.allowance && hintCount <= o.allowance/3) {
 		return
 	}
 	o.begin(rounds)
 	d.takeHints(hintCount)
 	// Fresh memory is slow to touch, so there is room for the next block too.
-	if plainBytes > cap(o.plain) {
-		o.plain = make([]byte, min(2*plainBytes, maxOpened))
+	if textSize > cap(o.text) {
+		o.text = make([]byte, min(2*textSize, maxOpened))
 	}
-	plain, hints := o.plain[:plainBytes], o.hints
-	o.allowance -= plainBytes
-	d.bytes(plain)
+	text, hints := o.text[:textSize], o.hints
+	d.bytes(text)
 
 	for i, next := 0, 0; i < n && !d.failed; i++ {
 		value := rests[i].In(d.parts.buf)
-		if kept[i] > 0 {
-			closed, ok := o.compressor.Close(toast.Opened{Header: uint32(headers[next]), Plain: plain[:sizes[next]], Hints: hints[:hintCounts[next]]})
-			if !d.require(ok && kept[i] <= uint64(len(closed))) {
-				return
-			}
-			value, plain, hints, next = append(closed[:kept[i]], value...), plain[sizes[next]:], hints[hintCounts[next]:], next+1
+		if ends[i] > 0 {
+			opened := toast.Opened{Header: uint32(headers[next]), Hints: hints[:hintCounts[next]], Surplus: int(uint32(ends[i] - 1))}
+			opened.Plain, text = d.takePlain(text, sizes[next])
+			closed, ok := o.compressor.Close(opened)
+			value, hints, next = append(closed, value...), hints[len(opened.Hints):], next+1
+			d.require(ok)
 		}
 		use(i, value)
 	}
+	d.require(len(text) == 0)
+}
+
+// takePlain returns the plain bytes of the value that text starts with, and the text after it.
+func (d *Decoder) takePlain(text []byte, size uint64) (plain, rest []byte) {
+	o, ok := &d.opener, size <= uint64(len(text))
+	if size == 0 {
+		plain, rest, ok = o.compressor.Unflatten(text, o.allowance)
+	} else if ok {
+		plain, rest = text[:size], text[size:]
+	}
+	if !d.require(ok && len(plain) <= o.allowance) {
+		return nil, nil
+	}
+	o.allowance -= len(plain)
+	return plain, rest
 }
 
 func (d *Decoder) takeHints(count int) {

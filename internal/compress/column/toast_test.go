@@ -30,6 +30,20 @@ func someWords(random *rand.Rand, size int) (text []byte) {
 	return text[:size]
 }
 
+// jsonbOf returns an array of the words in text.
+func jsonbOf(text []byte) []byte {
+	words := bytes.Fields(text)
+	jsonb, end := le.AppendUint32(nil, 1<<30|uint32(len(words))), 0
+	for i, word := range words {
+		entry := uint32(len(word))
+		if end += len(word); i%32 == 0 {
+			entry = 1<<31 | uint32(end)
+		}
+		jsonb = le.AppendUint32(jsonb, entry)
+	}
+	return append(jsonb, slices.Concat(words...)...)
+}
+
 // stored returns text as a server stores it, with method 0 for pglz, 1 for LZ4, and 2 for none.
 func stored(text []byte, method int) []byte {
 	header := le.AppendUint32(nil, uint32(len(text)|method<<30))
@@ -60,7 +74,11 @@ func inlineRow(id int, value []byte) []byte {
 func someValues(random *rand.Rand, count int) (label Label, rows [][]byte) {
 	label = []Label{toastLabel, {Content: PaddedFields, Variant: 2}}[random.IntN(2)]
 	for id := range count {
-		if value := stored(someWords(random, 1+random.IntN(256<<random.IntN(8))), random.IntN(3)); label == toastLabel {
+		text := someWords(random, 1+random.IntN(256<<random.IntN(8)))
+		if random.IntN(2) == 0 {
+			text = jsonbOf(text)
+		}
+		if value := stored(text, random.IntN(3)); label == toastLabel {
 			rows = append(rows, chunkRows(id%20, value)...)
 		} else {
 			rows = append(rows, inlineRow(id, value))
@@ -83,7 +101,7 @@ func someValues(random *rand.Rand, count int) (label Label, rows [][]byte) {
 
 func TestAnyValuesRoundTrip(t *testing.T) {
 	for i, effort := range efforts {
-		c, random := newToastCoder(effort, []int{1, 4, MaxOpenRatio}[i]), rand.New(rand.NewPCG(5, uint64(i)))
+		c, random := newToastCoder(effort, []int{1, 4, maxOpenRatio}[i]), rand.New(rand.NewPCG(5, uint64(i)))
 		for range 40 {
 			label, rows := someValues(random, 1+random.IntN(30))
 			c.roundTrip(t, label, rows)
@@ -98,7 +116,7 @@ func TestValuesCostWhatTheirTextDoes(t *testing.T) {
 		for id := range 40 {
 			texts = append(texts, someWords(random, 10000))
 			value := stored(texts[id], method)
-			chunks, inline = append(chunks, chunkRows(id, value)...), append(inline, inlineRow(id, value))
+			chunks, inline = append(chunks, chunkRows(id, value)...), append(inline, inlineRow(1000+id, value)) // such ids pass for lengths
 		}
 		shuffled := slices.Concat(chunks, chunks[:50], [][]byte{[]byte("a row of another table")})
 		random.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
@@ -116,6 +134,18 @@ func TestValuesCostWhatTheirTextDoes(t *testing.T) {
 	}
 }
 
+func TestJSONBCostsWhatItsStringsDo(t *testing.T) {
+	random, c := rand.New(rand.NewPCG(9, 9)), newToastCoder(efforts[1], 4)
+	var texts, chunks [][]byte
+	for id := range 30 {
+		texts = append(texts, someWords(random, 10000))
+		chunks = append(chunks, chunkRows(id, stored(jsonbOf(texts[id]), id%3))...)
+	}
+	if got, want := len(c.roundTrip(t, toastLabel, chunks)), len(c.roundTrip(t, Label{Content: Opaque}, texts)); got > want+want/8 {
+		t.Errorf("%d bytes, and the text takes %d", got, want)
+	}
+}
+
 func TestBlocksEndBetweenValues(t *testing.T) {
 	c, rows := newToastCoder(efforts[1], 4), slices.Concat(chunkRows(1, make([]byte, blockRowBytes+99999)), chunkRows(2, make([]byte, 9999)))
 	if c.roundTrip(t, toastLabel, rows); len(c.in.blocks) != 2 || c.in.blocks[1].count != 6 {
@@ -125,12 +155,12 @@ func TestBlocksEndBetweenValues(t *testing.T) {
 
 func TestOpeningKeepsToItsLimit(t *testing.T) {
 	rows := chunkRows(1, stored(bytes.Repeat([]byte("again and "), 50000), 0))
-	newToastCoder(efforts[1], MaxOpenRatio).roundTrip(t, toastLabel, rows)
-	c := newToastCoder(efforts[1], MaxOpenRatio+1)
+	newToastCoder(efforts[1], maxOpenRatio).roundTrip(t, toastLabel, rows)
+	c := newToastCoder(efforts[1], maxOpenRatio+1)
 	if c.decode(c.encode(t, toastLabel, rows), 1<<20) == nil {
 		t.Error("a block opened more than its limit")
 	}
-	c = newToastCoder(efforts[1], MaxOpenRatio)
+	c = newToastCoder(efforts[1], maxOpenRatio)
 	if c.out.Extended = false; c.decode(c.encode(t, toastLabel, rows), 1<<20) == nil {
 		t.Error("the first edition read chunks")
 	}

@@ -148,7 +148,7 @@ func (e *encoder) zstdMayWin(data []byte, size int) bool {
 func newEncoder() *encoder {
 	return &encoder{
 		columns: column.Encoder{
-			Effort: column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 15, OpenRatio: 4, PglzRounds: 1},
+			Effort: column.Effort{Sample: 128, Thrifty: true, BlockCount: 1 << 15, OpenRatio: 3, PglzRounds: 1},
 			Text:   general.ZstdBlocks{Level: general.ZstdFastest},
 			Bulk:   general.ZstdBlocks{Level: general.ZstdDefault},
 		},

@@ -2,8 +2,11 @@ package imagelz
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/pgcinch/pgcinch/internal/sys/simd"
 )
 
 // Limits of the LZ4 block format.
@@ -27,26 +30,33 @@ func (c *LZ4Compressor) Append(dst, src []byte, size int) []byte {
 	}
 	slot := func(word uint64) *uint32 { return &c.latest[word*factor>>51&mask&(hashSize-1)] }
 	clear(c.latest[:])
-	done := 0 // all before it has been written
-	// The longer it finds nothing, the more positions it skips.
-	for at, tries := 1, 63; at+max(tries>>6, 1) <= len(src)-lz4MatchMargin+1; {
-		word := load64(src, at)
-		earlier := int(*slot(word))
-		if *slot(word) = uint32(at); uint32(word) != uint32(load64(src, earlier)) || at-earlier > window {
-			at, tries = at+max(tries>>6, 1), tries+1
-			continue
+	room := len(src) + len(src)/255 + simd.LZ4Slack
+	dst = slices.Grow(dst, room)
+	out, s := dst[len(dst):][:room], simd.LZ4State{At: 1, Tries: 63}
+	for lastStart := len(src) - lz4MatchMargin; ; {
+		simd.LZ4(&s, out, src, &c.latest, factor, mask)
+		at, earlier := s.At, 0
+		// The longer it finds nothing, the more positions it skips.
+		for tries := s.Tries; ; at, tries = at+max(tries>>6, 1), tries+1 {
+			if at+max(tries>>6, 1) > lastStart+1 {
+				return dst[:len(dst)+len(appendLiterals(out[:s.Out], src[s.Done:], 0))]
+			}
+			word := load64(src, at)
+			earlier, *slot(word) = int(*slot(word)), uint32(at)
+			if uint32(word) == uint32(load64(src, earlier)) && at-earlier <= window {
+				break
+			}
 		}
 		end := at + lz4MinMatch + commonLength(src[:len(src)-lz4LastLiterals], earlier+lz4MinMatch, at+lz4MinMatch)
-		for at > done && earlier > 0 && src[at-1] == src[earlier-1] {
+		for at > s.Done && earlier > 0 && src[at-1] == src[earlier-1] {
 			at, earlier = at-1, earlier-1
 		}
-		dst = appendLiterals(dst, src[done:at], end-at-lz4MinMatch)
-		dst = appendLength(le.AppendUint16(dst, uint16(at-earlier)), end-at-lz4MinMatch)
-		if at, done, tries = end, end, 62; end <= len(src)-lz4MatchMargin {
+		extra := end - at - lz4MinMatch
+		written := appendLength(le.AppendUint16(appendLiterals(out[:s.Out], src[s.Done:at], extra), uint16(at-earlier)), extra)
+		if s = (simd.LZ4State{At: end, Done: end, Tries: 62, Out: len(written)}); end <= lastStart {
 			*slot(load64(src, end-2)) = uint32(end - 2)
 		}
 	}
-	return appendLiterals(dst, src[done:], 0)
 }
 
 func load64(b []byte, at int) uint64 { return le.Uint64(b[at : at+8]) }

@@ -8,4 +8,4 @@ import (
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
-func TestSoakValuesOfEveryMajorOpen(t *testing.T) { pgtest.ForEachMajor(t, checkValuesOpen) }
+func TestSoakValuesOfEveryMajor(t *testing.T) { pgtest.ForEachMajor(t, checkServer) }

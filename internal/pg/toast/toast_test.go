@@ -12,10 +12,9 @@ import (
 )
 
 // valuesOfServer returns compressed values as they are in a TOAST table.
-func valuesOfServer(t *testing.T, major int) (values [][]byte) {
-	s := pgtest.Start(t, pgtest.Options{Major: major})
+func valuesOfServer(t *testing.T, s *pgtest.Server) (values [][]byte) {
 	methods := []string{"", "COMPRESSION lz4"}
-	if major < 14 {
+	if s.Major < 14 {
 		methods = methods[:1]
 	}
 	s.SQL(`CREATE TABLE sources AS
@@ -45,17 +44,58 @@ func reopen(t *testing.T, c *Compressor, value []byte, room int) int {
 	t.Helper()
 	opened, kept := c.Open(value, make([]byte, room))
 	if kept > 0 {
-		if closed, ok := c.Close(opened); !ok || !bytes.HasPrefix(closed, value[:kept]) {
+		if closed, ok := c.Close(opened); !ok || !bytes.Equal(closed, value[:kept]) {
 			t.Fatalf("%d of %d bytes were opened, and do not come back", kept, len(value))
 		}
 	}
 	return kept
 }
 
-func TestValuesOfARealServerOpen(t *testing.T) { checkValuesOpen(t, pgtest.Newest(t)) }
+func TestValuesOfARealServer(t *testing.T) { checkServer(t, pgtest.Newest(t)) }
 
-func checkValuesOpen(t *testing.T, major int) {
-	for _, value := range valuesOfServer(t, major) {
+func checkServer(t *testing.T, major int) {
+	s := pgtest.Start(t, pgtest.Options{Major: major})
+	checkValuesOpen(t, s)
+	checkJSONB(t, s)
+}
+
+func checkJSONB(t *testing.T, s *pgtest.Server) {
+	s.SQL("CREATE CAST (jsonb AS bytea) WITHOUT FUNCTION")
+	nested := func(depth int) string {
+		return "'" + strings.Repeat("[", depth) + "1" + strings.Repeat("]", depth) + "'"
+	}
+	var c Compressor
+	for document, flattens := range map[string]bool{
+		`'{"a": null, "é": [true, false, "", {}, []], "": {"odd": -1.5e30, "x": [0, "y", 1e-3]}}'`: true,
+		"(SELECT jsonb_agg(to_jsonb(c)) FROM pg_class c)":                                          true,
+		"(SELECT jsonb_object_agg(proname, prosrc) FROM pg_proc WHERE prosrc < 'b')":               true,
+		nested(maxNesting + 1):                 true,
+		nested(maxNesting + 2):                 false,
+		`'["\u0002 starts like a tag"]'`:       false,
+		`'[` + strings.Repeat("7", 600) + `]'`: false,
+		`'"a scalar"'`:                         false,
+	} {
+		jsonb, err := hex.DecodeString(s.SQL("SELECT encode(" + document + "::jsonb::bytea, 'hex')"))
+		pgtest.Must(t, err)
+		flat, ok := c.Flatten(jsonb)
+		if ok != flattens {
+			t.Errorf("%.60s: flattened is %v", document, ok)
+		} else if ok {
+			if got, rest, ok := c.Unflatten(append(flat, "more"...), len(jsonb)); !ok || !bytes.Equal(got, jsonb) || string(rest) != "more" {
+				t.Errorf("%.60s does not come back", document)
+			}
+			if _, _, ok := c.Unflatten(flat, len(jsonb)-1); ok {
+				t.Errorf("%.60s passes its limit", document)
+			}
+		}
+	}
+}
+
+func checkValuesOpen(t *testing.T, s *pgtest.Server) {
+	for _, value := range valuesOfServer(t, s) {
+		if !IsCompressed(value) || IsCompressed(value[1:]) {
+			t.Errorf("header %x: it is not told from other bytes", value[:headerSize])
+		}
 		size := int(le.Uint32(value) & sizeMask)
 		for _, rounds := range []int{1, imagelz.MaxRounds} {
 			c := &Compressor{Rounds: rounds}
@@ -82,4 +122,21 @@ func FuzzOpen(f *testing.F) {
 	f.Add(c.Append(le.AppendUint32(nil, uint32(len(text))|methodLZ4<<methodShift), text, imagelz.LZ4), uint16(500))
 	compressor := &Compressor{Rounds: 1}
 	f.Fuzz(func(t *testing.T, value []byte, room uint16) { reopen(t, compressor, value, int(room)) })
+}
+
+// FuzzJSONB reads its input both as jsonb and as the flat form.
+func FuzzJSONB(f *testing.F) {
+	var c Compressor
+	flat := []byte("\x05a\x00b\x00\x01\x04\x00\x80\x07\x00\x05\x04\x03text\x00")
+	jsonb, _, _ := c.Unflatten(flat, 100)
+	f.Add(flat)
+	f.Add(bytes.Clone(jsonb))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		c.Unflatten(b, 1<<16)
+		if flat, ok := c.Flatten(b); ok {
+			if got, _, ok := c.Unflatten(flat, len(b)); !ok || !bytes.Equal(got, b) {
+				t.Fatal("other bytes came back")
+			}
+		}
+	})
 }

@@ -44,6 +44,9 @@ func linkAVX2(links *uint16, src *byte, latest *uint32, position uint32, n int)
 func pglzAVX2(state *int, dst *byte, src *byte, links *uint16, last int, rounds int)
 
 //go:noescape
+func lz4AVX2(state *int, dst *byte, src *byte, latest *uint32, factor uint64, mask uint64, last int)
+
+//go:noescape
 func csvAVX2(state *[5]uint64, marks *[4]byte, text *byte, n int) (done int, rows int, end int)
 
 //go:noescape

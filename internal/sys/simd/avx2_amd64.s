@@ -821,7 +821,7 @@ turn:
 search:
 	CMPQ    (SP), $0x00
 	JE      leave
-	VMOVDQU (CX)(BX*1), Y2
+	VMOVDQU (CX)(BX*1), Y1
 	LEAQ    -4095(BX), R11
 	MOVQ    rounds+40(FP), R9
 	MOVQ    R9, 8(SP)
@@ -832,8 +832,8 @@ search:
 
 round:
 	// The score is the length, and below it the position.
-	VPCMPEQB  (CX)(R10*1), Y2, Y1
-	VPMOVMSKB Y1, R12
+	VPCMPEQB  (CX)(R10*1), Y1, Y2
+	VPMOVMSKB Y2, R12
 	NOTL      R12
 	TZCNTL    R12, R12
 	SHLQ      $0x20, R12
@@ -847,8 +847,8 @@ round:
 	CMOVQGT   R13, R10
 
 	// The score is the length, and below it the position.
-	VPCMPEQB  (CX)(R10*1), Y2, Y1
-	VPMOVMSKB Y1, R12
+	VPCMPEQB  (CX)(R10*1), Y1, Y2
+	VPMOVMSKB Y2, R12
 	NOTL      R12
 	TZCNTL    R12, R12
 	SHLQ      $0x20, R12
@@ -862,8 +862,8 @@ round:
 	CMOVQGT   R13, R10
 
 	// The score is the length, and below it the position.
-	VPCMPEQB  (CX)(R10*1), Y2, Y1
-	VPMOVMSKB Y1, R12
+	VPCMPEQB  (CX)(R10*1), Y1, Y2
+	VPMOVMSKB Y2, R12
 	NOTL      R12
 	TZCNTL    R12, R12
 	SHLQ      $0x20, R12
@@ -877,8 +877,8 @@ round:
 	CMOVQGT   R13, R10
 
 	// The score is the length, and below it the position.
-	VPCMPEQB  (CX)(R10*1), Y2, Y1
-	VPMOVMSKB Y1, R12
+	VPCMPEQB  (CX)(R10*1), Y1, Y2
+	VPMOVMSKB Y2, R12
 	NOTL      R12
 	TZCNTL    R12, R12
 	SHLQ      $0x20, R12
@@ -895,33 +895,89 @@ round:
 	JG        round
 
 found:
-	MOVQ    R9, R10
-	SHRQ    $0x20, R10
-	CMPQ    R10, $0x20
-	JE      leave
+	MOVQ R9, R12
+	SHRQ $0x20, R12
+	CMPQ R12, $0x20
+	JE   long
+
+chosen:
 	DECQ    (SP)
-	CMPQ    R10, $0x04
+	CMPQ    R12, $0x04
 	JL      literal
-	MOVL    BX, R11
-	SUBL    R9, R11
-	ADDQ    R10, BX
-	MOVL    R8, R12
-	ANDL    $0x07, R12
+	MOVL    BX, R10
+	SUBL    R9, R10
+	ADDQ    R12, BX
+	MOVL    R8, R11
+	ANDL    $0x07, R11
 	XORL    R9, R9
-	BTSL    R12, R9
+	BTSL    R11, R9
 	ORB     R9, (AX)(DI*1)
-	MOVB    R11, 1(AX)(SI*1)
-	SHRL    $0x08, R11
-	SHLL    $0x04, R11
-	XORL    R12, R12
-	SUBL    $0x12, R10
-	MOVB    R10, 2(AX)(SI*1)
-	CMOVLCS R10, R12
-	LEAL    15(R11)(R12*1), R9
+	MOVB    R10, 1(AX)(SI*1)
+	SHRL    $0x08, R10
+	SHLL    $0x04, R10
+	XORL    R11, R11
+	SUBL    $0x12, R12
+	MOVB    R12, 2(AX)(SI*1)
+	CMOVLCS R12, R11
+	LEAL    15(R10)(R11*1), R9
 	MOVB    R9, (AX)(SI*1)
 	SBBQ    $-3, SI
 	INCQ    R8
 	JMP     turn
+
+long:
+	// Some candidates match for all 32 bytes, so each is tried again in full.
+	MOVQ    rounds+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    R9, 8(SP)
+	XORL    R9, R9
+	MOVQ    BX, R10
+	MOVWLZX (DX)(R10*2), R12
+	MOVQ    R10, R13
+	SUBQ    R12, R13
+	CMPQ    R13, R11
+	CMOVQGT R13, R10
+
+again:
+	XORL R12, R12
+
+compare:
+	LEAQ      (BX)(R12*1), R13
+	CMPQ      R13, last+32(FP)
+	JG        leave
+	VMOVDQU   (CX)(R13*1), Y1
+	LEAQ      (R10)(R12*1), R13
+	VPCMPEQB  (CX)(R13*1), Y1, Y1
+	VPMOVMSKB Y1, R13
+	NOTL      R13
+	TZCNTL    R13, R13
+	ADDQ      R13, R12
+	CMPQ      R13, $0x20
+	JNE       compared
+	CMPQ      R12, $0x00000111
+	JLE       compare
+
+compared:
+	MOVL    $0x00000111, R13
+	CMPQ    R12, R13
+	CMOVQHI R13, R12
+	SHLQ    $0x20, R12
+	ORQ     R10, R12
+	CMPQ    R12, R9
+	CMOVQHI R12, R9
+	MOVQ    R9, R12
+	SHRQ    $0x20, R12
+	CMPQ    R12, R13
+	JE      chosen
+	DECQ    8(SP)
+	JZ      chosen
+	MOVWLZX (DX)(R10*2), R13
+	MOVQ    R10, R14
+	SUBQ    R13, R14
+	CMPQ    R14, R11
+	CMOVQGT R14, R10
+	JG      again
+	JMP     chosen
 
 literal:
 	MOVB (CX)(BX*1), R9
@@ -945,6 +1001,137 @@ done:
 	MOVQ DI, 16(AX)
 	MOVQ R8, 24(AX)
 	MOVQ CX, 32(AX)
+	VZEROUPPER
+	RET
+
+// func lz4AVX2(state *int, dst *byte, src *byte, latest *uint32, factor uint64, mask uint64, last int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·lz4AVX2(SB), NOSPLIT, $0-56
+	MOVQ dst+8(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ latest+24(FP), DX
+	MOVQ state+0(FP), R8
+	MOVQ (R8), BX
+	MOVQ 8(R8), SI
+	MOVQ 16(R8), DI
+	MOVQ 24(R8), R8
+
+try:
+	MOVQ  DI, R9
+	SHRQ  $0x06, R9
+	CMPQ  R9, $0x01
+	ADCQ  BX, R9
+	CMPQ  R9, last+48(FP)
+	JG    done
+	MOVQ  (CX)(BX*1), R10
+	MOVL  R10, R12
+	IMULQ factor+32(FP), R10
+	SHRQ  $0x33, R10
+	ANDQ  mask+40(FP), R10
+	MOVL  (DX)(R10*4), R11
+	MOVL  BX, (DX)(R10*4)
+	CMPL  R12, (CX)(R11*1)
+	JNE   miss
+	LEAQ  65535(R11), R12
+	CMPQ  R12, BX
+	JGE   match
+
+miss:
+	MOVQ R9, BX
+	INCQ DI
+	JMP  try
+
+match:
+	CMPQ R11, $0x10
+	JL   leave
+	XORL R9, R9
+
+compare:
+	LEAQ      (BX)(R9*1), R12
+	CMPQ      R12, last+48(FP)
+	JG        leave
+	VMOVDQU   (CX)(R12*1), Y0
+	LEAQ      (R11)(R9*1), R12
+	VPCMPEQB  (CX)(R12*1), Y0, Y0
+	VPMOVMSKB Y0, R12
+	NOTL      R12
+	TZCNTL    R12, R12
+	ADDQ      R12, R9
+	CMPQ      R12, $0x20
+	JNE       compared
+	CMPQ      R9, $0x00000111
+	JLE       compare
+
+compared:
+	MOVQ    -8(CX)(BX*1), R12
+	XORQ    -8(CX)(R11*1), R12
+	BSWAPQ  R12
+	TZCNTQ  R12, R12
+	SHRL    $0x03, R12
+	MOVQ    BX, R13
+	SUBQ    SI, R13
+	CMPQ    R12, R13
+	CMOVQHI R13, R12
+	CMPQ    R12, $0x08
+	JE      leave
+	SUBQ    R12, R13
+	LEAQ    -4(R12)(R9*1), R12
+
+	// Both lengths must fit one further byte.
+	CMPQ    R13, $0x0000010e
+	JGE     leave
+	CMPQ    R12, $0x0000010e
+	JGE     leave
+	NEGQ    R11
+	ADDQ    BX, R11
+	ADDQ    R9, BX
+	MOVQ    R8, R10
+	INCQ    R8
+	MOVL    R13, DI
+	SUBL    $0x0f, DI
+	MOVB    DI, (AX)(R8*1)
+	MOVL    $0x0000000f, DI
+	CMOVLCS R13, DI
+	SBBQ    $-1, R8
+	SHLL    $0x04, DI
+	MOVB    DI, (AX)(R10*1)
+
+copy:
+	VMOVDQU (CX)(SI*1), Y0
+	VMOVDQU Y0, (AX)(R8*1)
+	ADDQ    $0x20, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x20, R13
+	JG      copy
+	LEAQ    2(R8)(R13*1), R8
+	MOVW    R11, -2(AX)(R8*1)
+	MOVL    R12, SI
+	SUBL    $0x0f, SI
+	MOVB    SI, (AX)(R8*1)
+	MOVL    $0x0000000f, SI
+	CMOVLCS R12, SI
+	SBBQ    $-1, R8
+	ORB     SI, (AX)(R10*1)
+	MOVQ    BX, SI
+	MOVL    $0x0000003e, DI
+	LEAQ    -2(BX), R9
+	MOVQ    (CX)(R9*1), R10
+	IMULQ   factor+32(FP), R10
+	SHRQ    $0x33, R10
+	ANDQ    mask+40(FP), R10
+	MOVL    R9, (DX)(R10*4)
+	JMP     try
+
+leave:
+	// The caller tries this position again.
+	MOVL R11, (DX)(R10*4)
+
+done:
+	MOVQ state+0(FP), AX
+	MOVQ BX, (AX)
+	MOVQ SI, 8(AX)
+	MOVQ DI, 16(AX)
+	MOVQ R8, 24(AX)
 	VZEROUPPER
 	RET
 

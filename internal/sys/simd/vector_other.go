@@ -17,5 +17,6 @@ func vectorCRC([]byte, *[20]byte) (uint32, bool)         { return 0, false }
 func vectorCSV(*CSV, []byte) (int, int, int)             { return 0, 0, 0 }
 func vectorMixLanes(*[Lanes]uint32, []byte) bool         { return false }
 
-func vectorLink([]uint16, []byte, *LinkTable, uint32) int  { return 0 }
-func vectorPglz(*PglzState, []byte, []byte, []uint16, int) {}
+func vectorLink([]uint16, []byte, *LinkTable, uint32) int                   { return 0 }
+func vectorPglz(*PglzState, []byte, []byte, []uint16, int)                  {}
+func vectorLZ4(*LZ4State, []byte, []byte, *[1 << 13]uint32, uint64, uint64) {}

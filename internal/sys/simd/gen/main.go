@@ -24,6 +24,7 @@ func main() {
 	mixLanes()
 	link()
 	pglz()
+	lz4()
 	csv("csvAVX2", true)
 	csv("usualCSVAVX2", false)
 	Generate()

@@ -92,6 +92,64 @@ func TestHintsGiveTheServersChoices(t *testing.T) {
 	}
 }
 
+// plainLZ4 is LZ4 as docs/formats specifies it, with no short cuts.
+func plainLZ4(src []byte) (out []byte) {
+	n, table, done := len(src), map[uint64]int{}, 0
+	try := func(at int) (earlier int, matches bool) {
+		hash := uint64(le.Uint32(src[at:]) * 2654435761 >> 19)
+		if n >= 65547 {
+			hash = le.Uint64(src[at:]) << 24 * 889523592379 >> 52
+		}
+		earlier, table[hash] = table[hash], at
+		return earlier, at-earlier <= 65535 && le.Uint32(src[at:]) == le.Uint32(src[earlier:])
+	}
+	search := func(at int) (int, int, bool) {
+		for step, tries := 1, 64; at+step <= n-11; at, step, tries = at+step, tries>>6, tries+1 {
+			if earlier, ok := try(at); ok {
+				return at, earlier, true
+			}
+		}
+		return 0, 0, false
+	}
+	for at, earlier, ok := search(1); ok; {
+		for at > done && earlier > 0 && src[at-1] == src[earlier-1] {
+			at, earlier = at-1, earlier-1
+		}
+		length := 0
+		for at+length < n-5 && src[earlier+length] == src[at+length] {
+			length++
+		}
+		out = appendLength(le.AppendUint16(appendLiterals(out, src[done:at], length-4), uint16(at-earlier)), length-4)
+		if done = at + length; done > n-12 {
+			break
+		}
+		try(done - 2)
+		at = done
+		if earlier, ok = try(at); !ok {
+			at, earlier, ok = search(done + 1)
+		}
+	}
+	return appendLiterals(out, src[done:], 0)
+}
+
+func TestLZ4EqualsItsSpecification(t *testing.T) {
+	random := rand.New(rand.NewPCG(6, 6))
+	var c LZ4Compressor
+	for i := range 300 {
+		var value []byte
+		for size := random.IntN(1 << random.IntN(19)); len(value) <= size; {
+			value = append(value, somePage(random)...)
+			for range random.IntN(1 << random.IntN(12)) {
+				value = append(value, byte(random.Uint32()))
+			}
+			value = append(value, value[:random.IntN(min(len(value), 600))]...)
+		}
+		if !bytes.Equal(c.Append(nil, value, len(value)), plainLZ4(value)) {
+			t.Fatalf("value %d, of %d bytes, differs", i, len(value))
+		}
+	}
+}
+
 func TestPrefixesDecompress(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 5))
 	var c Compressor

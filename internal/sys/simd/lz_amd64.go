@@ -18,3 +18,10 @@ func vectorPglz(s *PglzState, dst, src []byte, links []uint16, rounds int) {
 		pglzAVX2(&s.In, &dst[0], &src[0], &links[0], last, rounds)
 	}
 }
+
+func vectorLZ4(s *LZ4State, dst, src []byte, latest *[1 << 13]uint32, factor, mask uint64) {
+	// A match ends at most 32 bytes after last, and so before the 12 bytes in which none may start.
+	if last := len(src) - 48; hasVectors && cpu.X86.HasBMI1 && s.At < last {
+		lz4AVX2(&s.At, &dst[0], &src[0], &latest[0], factor, mask, last)
+	}
+}

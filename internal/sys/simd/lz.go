@@ -30,8 +30,25 @@ type PglzState struct {
 const PglzSlack = 32
 
 // Pglz advances the compressor of package imagelz, which is its plain Go twin, as far as
-// suits the processor: at most to a hint, a match of 32 bytes, or the last bytes of src.
+// suits the processor: at most to a hint or the last bytes of src.
 // links are those of src, dst has room for src as literals, and a search has 4×rounds tries.
 func Pglz(s *PglzState, dst, src []byte, links []uint16, rounds int) {
 	vectorPglz(s, dst[:len(src)+len(src)/8+PglzSlack], src, links[:len(src)], rounds)
+}
+
+// LZ4State is how far an LZ4 compressor has come. The assembly depends on the order of its fields.
+type LZ4State struct {
+	At    int // the position to try next
+	Done  int // all before it has been written
+	Tries int
+	Out   int // bytes written
+}
+
+// LZ4Slack is how many bytes LZ4 may overwrite past its output.
+const LZ4Slack = 64
+
+// LZ4 is like Pglz. It stops at most at a rare kind of sequence, or near the end of src.
+// A word's slot in latest is word*factor>>51&mask, and holds a position before At.
+func LZ4(s *LZ4State, dst, src []byte, latest *[1 << 13]uint32, factor, mask uint64) {
+	vectorLZ4(s, dst[:len(src)+len(src)/255+LZ4Slack], src, latest, factor, mask)
 }
