@@ -28,7 +28,7 @@ type decrypter func(io.Reader) (io.Reader, error)
 
 func (a *Archive) decode(dst io.Writer, object string, form Form, stored io.Reader, decrypt decrypter) (err error) {
 	// Neither a full destination nor a broken network says anything about the file.
-	in, out := &watchedReader{src: stored}, &watchedWriter{dst: dst}
+	in, out := &stream.WatchedReader{Src: stored}, &stream.WatchedWriter{Dst: dst}
 	var encoded io.Reader = in
 	if form.Sealed {
 		encoded, err = decrypt(in)
@@ -37,10 +37,10 @@ func (a *Archive) decode(dst io.Writer, object string, form Form, stored io.Read
 		err = a.withCoder(func(coder *stream.Coder) error { return form.Codec.decode(coder, out, encoded) })
 	}
 	switch {
-	case out.err != nil:
-		return out.err
-	case in.err != nil:
-		return in.err
+	case out.Err != nil:
+		return out.Err
+	case in.Err != nil:
+		return in.Err
 	case err != nil:
 		return a.Unusable(object, err)
 	}
@@ -72,32 +72,4 @@ func (a *Archive) compare(open func() (io.ReadCloser, error), object string, for
 		return err
 	}
 	return comparer.Result()
-}
-
-// watchedReader remembers a failure of its source.
-type watchedReader struct {
-	src io.Reader
-	err error
-}
-
-func (r *watchedReader) Read(p []byte) (int, error) {
-	if r.err != nil {
-		return 0, r.err
-	}
-	n, err := r.src.Read(p)
-	if err != io.EOF { // a wrapped EOF is a failure
-		r.err = err
-	}
-	return n, err
-}
-
-// watchedWriter remembers a failure of its destination.
-type watchedWriter struct {
-	dst io.Writer
-	err error
-}
-
-func (w *watchedWriter) Write(p []byte) (n int, _ error) {
-	n, w.err = w.dst.Write(p)
-	return n, w.err
 }

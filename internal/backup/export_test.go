@@ -18,9 +18,9 @@ const (
 
 var Noise, ControlFile, KeyObject, MarkOf = noise, control, keyObject, markOf
 
-func NewKeys(t *testing.T) (public, private seal.Keys) {
+func NewKeys(t *testing.T) (public, private, both seal.Keys) {
 	keys := newKeyPair(t)
-	return keys.public, keys.private
+	return keys.public, keys.private, keys.both
 }
 
 // StorePlain saves setting up the codec's tables, which takes most of a tiny backup's time.

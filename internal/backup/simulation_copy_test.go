@@ -17,6 +17,8 @@ func (s *simulation) workAtSecond() {
 	s.site = s.second
 	if s.IntN(3) > 0 || len(s.listed()) == 0 {
 		s.copy()
+	} else if len(s.first.packs()) > 0 && s.IntN(2) == 0 {
+		s.pack()
 	} else {
 		s.expire()
 	}
@@ -27,7 +29,7 @@ func (s *simulation) workAtSecond() {
 }
 
 func (s *simulation) copy() {
-	before, objects := s.listed(), s.store.names()
+	before, objects := s.listed(), s.files()
 	var keys seal.Keys
 	if s.IntN(2) == 0 {
 		keys = s.keys.private
@@ -44,7 +46,7 @@ func (s *simulation) copy() {
 	s.tell("copy: %v, %+v", err, result)
 	s.require(err == nil || failed && errors.Is(err, errInjected), "the copy failed")
 	for _, object := range objects {
-		s.require(s.store.has(object), "the copy has removed %s", object)
+		s.require(s.holds(object), "the copy has removed %s", object)
 	}
 	for _, object := range s.store.names() {
 		e, isWAL := index.Parse(object)

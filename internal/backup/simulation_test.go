@@ -75,10 +75,10 @@ type modelBackup struct {
 
 type tree map[string][]byte
 
-type keyPair struct{ public, private seal.Keys }
+type keyPair struct{ public, private, both seal.Keys }
 
 func newKeyPair(t *testing.T) (k keyPair) {
-	k.public, k.private = backup.NewKeys(t)
+	k.public, k.private, k.both = backup.NewKeys(t)
 	return k
 }
 
@@ -117,6 +117,10 @@ type flaw func(*memory) storage.Store
 
 // fault is the flaw that is planted in each command, if any.
 type fault struct{ expire, status, copyFrom, copyTo flaw }
+
+func (f fault) isNone() bool {
+	return f.expire == nil && f.status == nil && f.copyFrom == nil && f.copyTo == nil
+}
 
 func (at *site) open(f flaw, keys seal.Keys) *wal.Archive {
 	var store storage.Store = at.store
@@ -172,6 +176,9 @@ func simulate(ctx context.Context, seed uint64, keys keyPair, planted fault) (re
 	if s.IntN(4) > 0 {
 		steps = append(steps, s.promote, s.recoverEarlier, s.stray, s.damage, s.loseSegment)
 	}
+	if seed%packingShare == 0 && planted.isNone() {
+		steps = append(steps, s.pack, s.pack, s.pack)
+	}
 	for range 30 {
 		s.pass(2*time.Hour + time.Duration(s.Int64N(int64(day))))
 		if s.IntN(12) == 0 {
@@ -221,7 +228,9 @@ func (s *simulation) push(name walfile.Name, frames []byte) string {
 }
 
 var (
-	packer, _   = zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<16), zstd.WithEncoderConcurrency(1))
+	packer, _ = zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<16), zstd.WithEncoderConcurrency(1))
+	// ballast is a frame that decoders skip, so that a pack gains.
+	ballast     = append([]byte{0x50, 0x2A, 0x4D, 0x18, 0, 4, 0, 0}, make([]byte, 1024)...)
 	afterHeader = packer.EncodeAll(make([]byte, simulatedSegment-xlog.LongHeaderSize), nil)
 )
 
@@ -234,7 +243,7 @@ func emptySegment(start walfile.LSN) []byte {
 	le.PutUint64(head[24:], simulatedCluster)
 	le.PutUint32(head[32:], simulatedSegment)
 	le.PutUint32(head[36:], xlog.PageSize)
-	return append(packer.EncodeAll(head, nil), afterHeader...)
+	return slices.Concat(packer.EncodeAll(head, nil), afterHeader, ballast)
 }
 
 func position(segment int) walfile.LSN { return walfile.LSN(segment * simulatedSegment) }
@@ -369,7 +378,7 @@ func (s *simulation) damage() {
 
 // loseSegment takes one of the live server's last few, but never the very last, whose loss nothing could show.
 func (s *simulation) loseSegment() {
-	if i := len(s.live.segments) - 2 - s.IntN(4); i > 0 && s.IntN(2) == 0 && s.store.has(s.live.segments[i]) {
+	if i := len(s.live.segments) - 2 - s.IntN(4); i > 0 && s.IntN(2) == 0 && s.store.has(s.live.segments[i]) && !s.isPacked(s.live.segments[i]) {
 		s.lose(s.live.segments[i])
 	}
 }
@@ -385,7 +394,7 @@ func (s *simulation) lose(lost string) {
 
 func (s *simulation) noteRemovals(before []string) {
 	for _, object := range before {
-		if !s.store.has(object) {
+		if !s.holds(object) {
 			s.removed[object] = true
 		}
 	}
@@ -398,7 +407,7 @@ func (s *simulation) isRecoverable(m moment) bool {
 func (at *site) leadsTo(b *modelBackup, segments []string) bool {
 	end := len(b.segments)
 	return !at.damaged[b] && end <= len(segments) && segments[end-1] == b.segments[end-1] &&
-		!slices.ContainsFunc(segments[b.start:], func(object string) bool { return !at.store.has(object) })
+		!slices.ContainsFunc(segments[b.start:], func(object string) bool { return !at.holds(object) })
 }
 
 func (s *simulation) pin() {
@@ -417,7 +426,7 @@ func (s *simulation) delete() {
 		return
 	}
 	victim := before[s.IntN(len(before))]
-	defer s.noteRemovals(s.store.names())
+	defer s.noteRemovals(s.files())
 	s.mayFail(40)
 	_, err := backup.Delete(s.ctx, s.expirer, victim.summary.ID, false)
 	s.store.mend()
@@ -435,7 +444,7 @@ func (s *simulation) expire() {
 			promised = append(promised, m)
 		}
 	}
-	before, objects, isRead := s.listed(), s.store.names(), s.IntN(10) == 0
+	before, objects, isRead := s.listed(), s.files(), s.IntN(10) == 0
 	if isRead {
 		release, err := s.reader.Hold(s.ctx, "restore")
 		s.must(err)
@@ -462,7 +471,7 @@ func (s *simulation) expire() {
 		}
 	}
 	s.checkBackups(before, func(b *modelBackup) bool { return tiered[b] || !b.time.Before(e.Since) })
-	s.require(!harmless || slices.Equal(objects, s.store.names()), "the store has changed")
+	s.require(!harmless || slices.Equal(objects, s.files()), "the store has changed")
 	if !harmless {
 		s.checkRecord(objects, before, report.Backups)
 	}
@@ -477,7 +486,7 @@ func (s *simulation) checkRecord(objects []string, before []*modelBackup, fates 
 	s.must(err)
 	for _, object := range objects {
 		entry, isWAL := index.Parse(object)
-		s.require(!isWAL || s.store.has(object) || entry.Name.HoldsWAL() && expired.Has(entry.Name), "%s has gone without a record", object)
+		s.require(!isWAL || s.holds(object) || entry.Name.HoldsWAL() && expired.Has(entry.Name), "%s has gone without a record", object)
 	}
 	cut := uint64(math.MaxUint64)
 	for _, b := range before {
@@ -508,7 +517,7 @@ func (s *simulation) checkBackups(before []*modelBackup, mustStay func(*modelBac
 
 func (s *simulation) checkRestores(b *modelBackup) {
 	for _, object := range b.segments[b.start:] {
-		s.require(s.store.has(object), "the backup of %v has lost %s", b.time, object)
+		s.require(s.holds(object), "the backup of %v has lost %s", b.time, object)
 	}
 	opened, err := s.reader.Open(s.ctx, b.summary)
 	s.must(err)
@@ -558,6 +567,11 @@ func (s *simulation) checkFreed(since time.Time, tiered map[*modelBackup]bool) {
 	}
 	for _, b := range listed {
 		s.require(s.pinned[b] || tiered[b] || !b.time.Before(base.time), "the backup of %v is left over", b.time)
+	}
+	for _, segments := range s.packs() {
+		s.require(slices.ContainsFunc(segments, func(object string) bool {
+			return needed[object] || !slices.Contains(base.segments[:base.start], object)
+		}), "the pack from %s on is left over", segments[0])
 	}
 	for _, object := range base.segments[:base.start] {
 		s.require(needed[object] || !s.store.has(object), "%s is left over", object)

@@ -17,7 +17,8 @@ func newWAL(disk *durable.Disk) *cobra.Command {
 	return newGroup("wal", "Keep a WAL archive",
 		failsWith1(newPush(disk)), newFetch(disk), failsWith1(newWALReceive(disk)),
 		failsWith1(newWALAnalyze(disk)),
-		failsWith1(newWALList(disk)), failsWith1(newWALVerify(disk)), failsWith1(newWALPrune(disk)), failsWith1(newWALConvert(disk)))
+		failsWith1(newWALList(disk)), failsWith1(newWALVerify(disk)), failsWith1(newWALPrune(disk)), failsWith1(newWALConvert(disk)),
+		failsWith1(newWALPack(disk)))
 }
 
 func newPush(disk *durable.Disk) *cobra.Command {

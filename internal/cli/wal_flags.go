@@ -126,6 +126,10 @@ func (f *archiveFlags) addWriting(byDefault archive.Codec) {
 	f.config.Codec = byDefault
 	f.codec.addLevel(f.set)
 	f.set.Var((*archiveCodecValue)(&f.config.Codec), "codec", "store files as cinch, zstd, lz4, gzip or none")
+	f.addRecipients()
+}
+
+func (f *archiveFlags) addRecipients() {
 	f.set.StringArrayVarP(&f.recipients, "recipient", "r", nil, "encrypt to the age public `KEY`; may be repeated")
 	f.set.StringArrayVarP(&f.recipientFiles, "recipients-file", "R", nil, "encrypt to the age public keys in `FILE`; may be repeated")
 }

@@ -53,6 +53,9 @@ func printInventory(w io.Writer, all *wal.Inventory) {
 		forms = []string{"none"}
 	}
 	fmt.Fprintf(w, "Files\t%s\n", strings.Join(forms, ", "))
+	if all.Packs > 0 {
+		fmt.Fprintf(w, "Packs\t%s\n", grouped(all.Packs))
+	}
 	if all.OriginalBytes == 0 {
 		return
 	}

@@ -40,7 +40,8 @@ func newWALConvert(disk *durable.Disk) *cobra.Command {
 		Long: `Rewrite an archive with another codec, or encrypt or decrypt it.
 
 Each new file is checked before the old one is removed. Pushes and fetches can
-go on meanwhile, and a run that was killed can simply be repeated.`,
+go on meanwhile, and a run that was killed can simply be repeated. Packs become
+single segments again.`,
 		Example: "  pgcinch wal convert --archive /wal --codec cinch\n  pgcinch wal convert --archive /wal --codec zstd --decrypt --identity wal.key",
 		Args:    arguments(),
 	}

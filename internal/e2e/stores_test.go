@@ -43,7 +43,8 @@ func TestRecoveryFromEachStore(t *testing.T) {
 			want := primary.ledger()
 			primary.Crash()
 
-			w.ok("pgcinch wal prune --keep-backup " + restored.DataDir + "; pgcinch wal convert --codec zstd; pgcinch wal verify")
+			w.ok("pgcinch wal prune --keep-backup " + restored.DataDir + "; pgcinch wal convert --codec none")
+			wantPhrases(t, w.ok(packAll+"; pgcinch wal verify"), "times smaller")
 			w.want(absent, "pgcinch wal fetch "+pruned+" got")
 			restored.wantLedger(want)
 		})

@@ -15,6 +15,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/sys/spill"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
+	"github.com/pgcinch/pgcinch/internal/wal/packfile"
 )
 
 // ErrDiverged means that two archives hold the WAL of different servers under the same names.
@@ -130,7 +131,7 @@ func isLeftBehind(name walfile.Name, a, b listing) bool {
 // compareWith returns ErrDiverged if two files of one name contradict each other.
 // Segments that differ only after the last record of one do not, but are not identical.
 func (a *Archive) compareWith(ctx context.Context, ours index.Entry, b *Archive, theirs index.Entry) (identical bool, err error) {
-	if ours.Form == theirs.Form { // this needs no key
+	if ours.Form == theirs.Form && ours.Packed == theirs.Packed { // this needs no key
 		x, errX := a.storedDigest(ctx, ours)
 		y, errY := b.storedDigest(ctx, theirs)
 		if err = cmp.Or(errX, errY); err != nil || x == y {
@@ -177,6 +178,13 @@ func (a *Archive) loadMeasured(ctx context.Context, buffer *spill.Buffer, e inde
 }
 
 func (a *Archive) storedDigest(ctx context.Context, e index.Entry) (string, error) {
+	if e.Packed {
+		trailer, err := packfile.ReadTrailer(ctx, a.core, e.Pack())
+		if err != nil {
+			return "", orMoved(e, err)
+		}
+		return string(trailer.Digests[e.Pack().Number(e.Name)][:]), nil
+	}
 	stored, err := a.open(ctx, e)
 	if err != nil {
 		return "", err

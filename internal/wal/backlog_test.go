@@ -131,6 +131,9 @@ func TestAPushListsNothingOnceTheArchiveIsBound(t *testing.T) {
 
 type unlistable struct{ storage.Store }
 
-func (unlistable) List(context.Context, string, string) iter.Seq2[storage.Object, error] {
+func (s unlistable) List(ctx context.Context, prefix, after string) iter.Seq2[storage.Object, error] {
+	if prefix == "pgcinch.packs/000000010000000/" { // which has a few names, however large the archive is
+		return s.Store.List(ctx, prefix, after)
+	}
 	panic("the whole archive was listed")
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
@@ -30,12 +31,22 @@ type census struct {
 	forms      map[archive.Form]int64 // files by form
 	unreadable []string               // in no form that we read
 	backups    []storedEntry          // the .backup files
+	packs      []storedPack
 }
 
 type storedEntry struct {
 	index.Entry
 	stored time.Time
+	size   int64 // a pack's counts for its first segment
 }
+
+type storedPack struct {
+	index.Pack
+	size int64
+}
+
+// packCodec is what a census takes for the codec of a packed segment.
+const packCodec archive.Codec = "pack"
 
 type timelineCensus struct {
 	segments          segmentSet
@@ -65,6 +76,11 @@ func (a *Archive) takeCensusWith(ctx context.Context, objects iter.Seq2[storage.
 		if err != nil {
 			return nil, err
 		}
+		if p, ok := index.ParsePack(object.Name); ok {
+			info, _ := object.Stat() // a failure is for those who read it to name
+			c.countPack(storedPack{p, info.Size}, visit)
+			continue
+		}
 		e, ok := index.Parse(object.Name)
 		if !ok {
 			if _, ok := index.Resembles(object.Name); ok {
@@ -79,17 +95,25 @@ func (a *Archive) takeCensusWith(ctx context.Context, objects iter.Seq2[storage.
 		if errors.Is(err, storage.ErrNotFound) {
 			continue
 		}
-		c.count(storedEntry{e, info.Stored}, info.Size)
-		if visit != nil {
-			visit(storedEntry{e, info.Stored})
-		}
+		c.count(storedEntry{e, info.Stored, info.Size}, visit)
 	}
 	slices.SortFunc(c.backups, func(a, b storedEntry) int { return strings.Compare(a.Name.Text, b.Name.Text) })
 	c.backups = slices.CompactFunc(c.backups, func(a, b storedEntry) bool { return a.Name == b.Name })
 	return c, nil
 }
 
-func (c *census) count(e storedEntry, size int64) {
+func (c *census) countPack(p storedPack, visit func(storedEntry)) {
+	c.packs = append(c.packs, p)
+	for e := range p.Entries() {
+		c.count(storedEntry{e, p.Stored(e.Name), p.size}, visit)
+		p.size = 0
+	}
+}
+
+func (c *census) count(e storedEntry, visit func(storedEntry)) {
+	if visit != nil {
+		visit(e)
+	}
 	t := c.timelines[e.Name.Timeline]
 	if t == nil {
 		t = &timelineCensus{segments: segmentSet{}}
@@ -97,8 +121,12 @@ func (c *census) count(e storedEntry, size int64) {
 	}
 	c.add(e.Entry)
 	c.files++
-	c.forms[e.Form]++
-	t.storedBytes += size
+	if e.Packed {
+		c.forms[archive.Form{Codec: packCodec, Sealed: e.Sealed}]++
+	} else {
+		c.forms[e.Form]++
+	}
+	t.storedBytes += e.size
 	switch kind := e.Name.Kind; {
 	case kind == walfile.History:
 		t.history = new(e)
@@ -165,6 +193,9 @@ func (a *Archive) guessSegmentSize(ctx context.Context, c *census) int64 {
 }
 
 func (a *Archive) sizeOf(ctx context.Context, e index.Entry) (int64, error) {
+	if e.Packed {
+		return e.Pack().SegmentSize, nil
+	}
 	head, err := a.readHeader(ctx, e)
 	if !seal.IsKeyError(err) {
 		return int64(head.SegmentSize), err
@@ -178,11 +209,12 @@ func (a *Archive) sizeOf(ctx context.Context, e index.Entry) (int64, error) {
 }
 
 // inParallel does work for each entry that selects takes, of which there are about
-// total. After an error it starts no more.
+// total. It takes packed segments one by one, in order. After an error it starts no more.
 func (a *Archive) inParallel(ctx context.Context, total int64, selects func(index.Entry) bool, work func(index.Entry) error) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(a.core.Parallel)
 	var done atomic.Int64
+	var turns workers.Turns
 	a.config.Progress(0, total)
 	for e, err := range a.index.Entries(ctx) {
 		if err != nil || running.Err() != nil {
@@ -191,7 +223,12 @@ func (a *Archive) inParallel(ctx context.Context, total int64, selects func(inde
 		if !selects(e) {
 			continue
 		}
+		wait, end := turns.Next()
 		group.Go(func() error {
+			defer end()
+			if e.Packed {
+				wait()
+			}
 			err := work(e)
 			n := done.Add(1)
 			a.config.Progress(n, max(n, total))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
@@ -21,7 +22,7 @@ var (
 
 // Convert rewrites every file that is not in the configured codec, or not
 // encrypted as configured. Each is in the archive, whole, at every moment.
-// Encryption is taken off only if decrypt is set.
+// Packs are unpacked. Encryption is taken off only if decrypt is set.
 //
 // A file that cannot be converted stays as it is, and is named in the Outcome.
 func (a *Archive) Convert(ctx context.Context, decrypt bool) (outcome *Outcome, err error) {
@@ -48,7 +49,7 @@ func (a *Archive) Convert(ctx context.Context, decrypt bool) (outcome *Outcome, 
 		if err != nil {
 			return err
 		}
-		v := converter{a.sharingCores(a.core.Parallel), m, outcome}
+		v := converter{a.sharingCores(a.core.Parallel), m, outcome, map[string]int{}}
 		return v.inParallel(ctx, c.files-c.forms[a.form()], v.mayNeedConverting, func(e index.Entry) error { return v.convert(ctx, e) })
 	})
 	outcome.sort()
@@ -72,6 +73,8 @@ type converter struct {
 	*Archive
 	markers archive.Markers
 	outcome *Outcome
+	// unpacked counts the segments of each pack that are now stored on their own. They come one by one.
+	unpacked map[string]int
 }
 
 func (v converter) target(e index.Entry) index.Entry { return e.As(v.form(), v.markers.Layout) }
@@ -83,6 +86,9 @@ func (v converter) mayNeedConverting(e index.Entry) bool {
 }
 
 func (v converter) convert(ctx context.Context, e index.Entry) error {
+	if e.Packed {
+		return v.outcome.note(v.Archive, e.Object, v.unpack(ctx, e))
+	}
 	if e != v.target(e) {
 		return v.outcome.note(v.Archive, e.Object, v.rewrite(ctx, e))
 	}
@@ -107,15 +113,36 @@ func (v converter) checkPlain(ctx context.Context, e index.Entry) error {
 }
 
 func (v converter) rewrite(ctx context.Context, old index.Entry) error {
+	if err := v.storeAnew(ctx, old); err != nil {
+		return err
+	}
+	return v.core.Store.Remove(ctx, old.Object)
+}
+
+// unpack removes the pack once all its segments are stored on their own.
+func (v converter) unpack(ctx context.Context, e index.Entry) error {
+	err := v.storeAnew(ctx, e)
+	if isDamage(err) { // a push may have mended that
+		if _, lacking := v.restoreEntry(ctx, io.Discard, v.target(e), v.markers); lacking == nil {
+			err = v.core.Store.Sync(ctx, v.target(e).Object)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if v.unpacked[e.Object]++; v.unpacked[e.Object] < e.Pack().Segments() {
+		return nil
+	}
+	return v.core.Store.Remove(ctx, e.Object)
+}
+
+func (v converter) storeAnew(ctx context.Context, old index.Entry) error {
 	var content spill.Buffer
 	defer content.Close()
 	src, err := v.load(ctx, &content, old, v.markers)
 	if err != nil {
 		return err
 	}
-	info, _ := v.core.Store.Stat(ctx, old.Object) // no time is no harm
-	if err := v.commitAs(ctx, v.target(old), v.markers.Layout, src, info.Stored); err != nil {
-		return err
-	}
-	return v.core.Store.Remove(ctx, old.Object)
+	stored, _ := v.storedAt(ctx, old) // no time is no harm
+	return v.commitAs(ctx, v.target(old), v.markers.Layout, src, stored)
 }

@@ -148,7 +148,7 @@ func (c *Copier) CopyNext(ctx context.Context, done *Copied) (enough bool, _ err
 	for i, end := range c.ends {
 		beforeGap := i+1 < len(c.ends) && c.ends[i+1].Timeline == end.Timeline
 		for candidates := successors(end); len(candidates) > 0; {
-			found, err := c.from.index.Lookup(ctx, candidates[0])
+			found, err := c.from.index.Glance(ctx, candidates[0])
 			if err != nil {
 				return false, err
 			}
@@ -167,6 +167,7 @@ func (c *Copier) CopyNext(ctx context.Context, done *Copied) (enough bool, _ err
 // preparedCopy is a file that is ready to commit. Its upload is nil if there is nothing to store.
 type preparedCopy struct {
 	name      walfile.Name
+	packed    bool // and therefore not prepared yet
 	aliases   []string
 	upload    storage.Upload
 	unchecked bool
@@ -197,8 +198,12 @@ func (c *Copier) copyInOrder(ctx context.Context, entries []index.Entry, done *C
 			}()
 		}
 	}()
+	packs := packCopier{c, done, map[string]error{}}
 	for ready := range queue {
 		p := <-ready
+		if failure == nil && p.packed {
+			p.err = untilSettled(func() error { return packs.prepare(ctx, &p) })
+		}
 		if failure == nil {
 			if failure = c.commit(ctx, p, done); failure != nil {
 				stop()
@@ -257,15 +262,19 @@ func (c *Copier) checkRival(ctx context.Context, name walfile.Name) error {
 	return both[0].agree(ctx, both[1])
 }
 
-// prepare looks the file up again, since a prune or a conversion may have come after the listing.
+// prepare looks the file up again, since a prune, a conversion or a packing may have come after the listing.
 func (c *Copier) prepare(ctx context.Context, e index.Entry, p *preparedCopy) error {
+	isFound := false
 	if !e.IsVariant() {
 		found, err := c.from.index.Lookup(ctx, e.Name)
 		if err != nil {
 			return err
 		}
-		if p.aliases = index.Aliases(e.Name); len(found.Entries) > 0 {
+		if p.aliases, isFound = index.Aliases(e.Name), len(found.Entries) > 0; isFound {
 			e = found.Entries[0]
+		}
+		if p.packed = e.Packed; p.packed {
+			return nil
 		}
 		if len(found.Entries) > 1 {
 			if err := c.from.checkTwins(ctx, e, found.Entries[1:], c.source); err != nil && !seal.IsKeyError(err) {
@@ -273,19 +282,24 @@ func (c *Copier) prepare(ctx context.Context, e index.Entry, p *preparedCopy) er
 			}
 		}
 	}
-	info, err := c.from.core.Store.Stat(ctx, e.Object)
-	if errors.Is(err, storage.ErrNotFound) {
-		return nil
-	} else if err != nil {
+	if err := c.prepareEntry(ctx, e, p); isFound || !errors.Is(err, errMoved) {
 		return err
 	}
-	if c.anew {
+	return nil // it has been pruned
+}
+
+func (c *Copier) prepareEntry(ctx context.Context, e index.Entry, p *preparedCopy) error {
+	stored, err := c.from.storedAt(ctx, e)
+	if err != nil {
+		return err
+	}
+	if c.anew || e.Packed {
 		err = c.prepareAnew(ctx, e, p)
 	} else {
 		err = c.prepareAsStored(ctx, e, p)
 	}
 	if err == nil {
-		p.upload.SetTime(info.Stored) // retention goes by it
+		p.upload.SetTime(stored) // retention goes by it
 	}
 	return orMoved(e, err)
 }

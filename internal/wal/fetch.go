@@ -145,13 +145,13 @@ func (f *fetcher) fetch(ctx context.Context) error {
 	}
 }
 
-// lookAndServe looks twice before it gives up. A file that is being converted, or that
+// lookAndServe looks twice before it gives up. A file that is being converted or packed, or that
 // a receiver moves in from its spool, can hide from one look but not from both.
 func (f *fetcher) lookAndServe(ctx context.Context) error {
 	var found index.Holdings
 	var lookup errgroup.Group
 	lookup.Go(func() (err error) {
-		found, err = f.index.Lookup(ctx, f.wanted)
+		found, err = f.index.Glance(ctx, f.wanted)
 		return err
 	})
 	m, err := f.core.ReadMarkers(ctx)
@@ -222,6 +222,12 @@ func (f *fetcher) answerUnarchived(ctx context.Context, around index.Surrounding
 // serve restores the first of the entries that hold the wanted file.
 func (f *fetcher) serve(ctx context.Context, entries []index.Entry, m archive.Markers) error {
 	e := entries[0]
+	if e.Packed && f.prefetchFrom(e) && f.takePrefetched(ctx) {
+		return nil
+	}
+	advise := func(err error) error {
+		return withAdvice(err, remedy(e)+", or recover to a target before it, with recovery_prefetch = off from PostgreSQL 15 on")
+	}
 	if len(entries) > 1 {
 		if err := f.checkTwins(ctx, e, entries[1:], m); err != nil {
 			return err
@@ -229,14 +235,14 @@ func (f *fetcher) serve(ctx context.Context, entries []index.Entry, m archive.Ma
 	}
 	stored, err := f.open(ctx, e)
 	if err != nil {
-		return err
+		return advise(err)
 	}
 	defer stored.Close()
 	head, err := f.deliver(e, stored, m)
 	if errors.Is(err, archive.ErrUnusable) && e.Codec != archive.Cinch && f.mayBeUnderWay(ctx, e) {
 		return fmt.Errorf("%s is %w yet: another program seems to be writing it", f.wanted.Text, ErrAbsent)
 	} else if err != nil {
-		return withAdvice(err, "put a good copy in its place, or recover to a target before it, with recovery_prefetch = off from PostgreSQL 15 on")
+		return advise(err)
 	}
 	f.prefetchAfter(ctx, e, int64(head.SegmentSize))
 	return nil
@@ -257,7 +263,7 @@ func (a *Archive) checkTwins(ctx context.Context, e index.Entry, twins []index.E
 		return err
 	}
 	for _, twin := range twins {
-		if twin != e && errors.Is(a.core.Compare(ctx, twin.Object, twin.Form, src.Content), stream.ErrDiffers) {
+		if twin != e && errors.Is(a.compare(ctx, twin, src), stream.ErrDiffers) {
 			return fmt.Errorf("%s holds other content than %s; find out which is right, and remove the other", a.core.Store.Path(e.Object), twin.Object)
 		}
 	}

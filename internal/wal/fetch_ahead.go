@@ -32,24 +32,36 @@ func (a *Archive) Prefetch(ctx context.Context, dest string, lock *os.File) erro
 	return a.recovery(dest, nil).Work(ctx, lock)
 }
 
+func (f *fetcher) prefetchCount() (count int, asked bool) {
+	if f.FetchOptions.Prefetch == AutoPrefetch {
+		return usualPrefetch, false
+	}
+	return f.FetchOptions.Prefetch, true
+}
+
+// prefetchFrom reports whether a prefetcher has been started on the wanted segment
+// itself. In a pack it would otherwise have to decode again all that this fetch does.
+func (f *fetcher) prefetchFrom(e index.Entry) bool {
+	count, asked := f.prefetchCount()
+	return count > 0 && (asked || f.server != "") && f.recovery(f.dest, f.Detach).StartAt(e.Name, e.Pack().SegmentSize, count)
+}
+
 // prefetchAfter starts on the segments that follow one which came from the archive.
 func (f *fetcher) prefetchAfter(ctx context.Context, e index.Entry, segmentSize int64) {
-	count, asked := f.FetchOptions.Prefetch, f.FetchOptions.Prefetch != AutoPrefetch
-	if !asked {
-		count = usualPrefetch
-	}
-	remote := f.core.Store.Capabilities().Latency
-	savesWork := remote || !e.Sealed && e.Codec != archive.None
+	count, asked := f.prefetchCount()
+	slow := f.core.Store.Capabilities().Latency || e.Packed
+	savesWork := slow || !e.Sealed && e.Codec != archive.None
 	if count == 0 || e.Name.Kind != walfile.Segment || !asked && !savesWork {
 		return
 	}
-	if err := f.recovery(f.dest, f.Detach).Start(ctx, e.Name, segmentSize, count, asked); err != nil && (asked || remote) {
+	if err := f.recovery(f.dest, f.Detach).Start(ctx, e.Name, segmentSize, count, asked); err != nil && (asked || slow) {
 		f.core.Log.Warn("nothing is prefetched", "cause", err)
 	}
 }
 
 // copyLabel is what is known of a segment's copy. The copy is decoded and checked. That of
-// an encrypted segment is as it is stored, and is checked when it is used.
+// an encrypted segment is as it is stored, and is checked when it is used. One from an
+// encrypted pack is decoded, and encrypted to the private key that has opened the pack.
 type copyLabel struct {
 	owner  uint64 // of the archive, or 0
 	digest uint64 // of the stored file
@@ -90,7 +102,15 @@ func (f *fetcher) stillStores(ctx context.Context, l copyLabel) bool {
 	if m, err := f.core.ReadMarkers(ctx); err != nil || m.Owner != l.owner {
 		return false
 	}
-	_, stored, err := f.openOnly(ctx, f.wanted)
+	e, _, err := f.findOnly(ctx, f.wanted)
+	if err != nil {
+		return false
+	}
+	if e.Packed {
+		digest, err := f.identifyPack(ctx, e)
+		return err == nil && digest == l.digest
+	}
+	stored, err := f.open(ctx, e)
 	if err != nil {
 		return false
 	}
@@ -100,14 +120,19 @@ func (f *fetcher) stillStores(ctx context.Context, l copyLabel) bool {
 	return err == nil && digest.Sum64() == l.digest
 }
 
-// openOnly opens a file that is stored once. Anything else is left to a fetch.
-func (a *Archive) openOnly(ctx context.Context, name walfile.Name) (index.Entry, io.ReadCloser, error) {
-	found, err := a.index.Lookup(ctx, name)
-	if err != nil || len(found.Entries) != 1 {
+// identifyPack stands in for the digest of a pack, which is too large to read for each segment.
+func (a *Archive) identifyPack(ctx context.Context, e index.Entry) (uint64, error) {
+	info, err := a.core.Store.Stat(ctx, e.Object)
+	return xxhash.Sum64String(fmt.Sprint(e.Object, info.Size, info.Stored.UnixNano())), err
+}
+
+// findOnly finds a file that is stored once, but for any packs that hold it too. Anything else is left to a fetch.
+func (a *Archive) findOnly(ctx context.Context, name walfile.Name) (_ index.Entry, packed []index.Entry, _ error) {
+	found, err := a.index.Glance(ctx, name)
+	if err != nil || len(found.Entries) == 0 || len(found.Entries) > 1 && !found.Entries[1].Packed {
 		return index.Entry{}, nil, cmp.Or(err, errors.New("the file is not there, or there twice"))
 	}
-	stored, err := a.open(ctx, found.Entries[0])
-	return found.Entries[0], stored, err
+	return found.Entries[0], found.Entries[1:], nil
 }
 
 // copySource is a prefetch.Source.
@@ -124,13 +149,46 @@ func (s copySource) Copier(ctx context.Context, segments int) (_ prefetch.Copier
 		atOnce = a.core.Parallel
 	}
 	m, err := a.core.ReadMarkers(ctx)
-	return func(dst io.Writer, name walfile.Name, limit int64) (string, error) {
-		return a.writeCopy(ctx, dst, name, limit, m)
+	return func(dst io.Writer, name walfile.Name, limit int64, inOrder func()) (string, error) {
+		e, twins, err := a.findOnly(ctx, name)
+		if e.Packed {
+			inOrder()
+		}
+		if len(twins) > 0 {
+			err = a.checkTwins(ctx, e, twins, m)
+		}
+		switch {
+		case err != nil:
+			return "", err
+		case e.Packed:
+			return a.writePackedCopy(ctx, dst, e, m)
+		}
+		return a.writeCopy(ctx, dst, e, limit, m)
 	}, atOnce, err
 }
 
-func (a *Archive) writeCopy(ctx context.Context, dst io.Writer, name walfile.Name, limit int64, m archive.Markers) (label string, _ error) {
-	e, object, err := a.openOnly(ctx, name)
+func (a *Archive) writePackedCopy(ctx context.Context, dst io.Writer, e index.Entry, m archive.Markers) (label string, _ error) {
+	digest, err := a.identifyPack(ctx, e)
+	if err != nil {
+		return "", err
+	}
+	label = fmt.Sprintf(copyLabelFormat, m.Owner, digest, e.Name.Text+archive.Form{Codec: archive.None, Sealed: e.Sealed}.Suffix())
+	if !e.Sealed {
+		_, err = a.restoreEntry(ctx, dst, e, m)
+		return label, err
+	}
+	sealed, err := a.core.Keys.EncryptToSelf(dst)
+	if err != nil {
+		return "", err
+	}
+	if _, err = a.restoreEntry(ctx, sealed, e, m); err != nil {
+		return "", err
+	}
+	return label, sealed.Close()
+}
+
+func (a *Archive) writeCopy(ctx context.Context, dst io.Writer, e index.Entry, limit int64, m archive.Markers) (label string, _ error) {
+	object, err := a.open(ctx, e)
 	if err != nil {
 		return "", err
 	}

@@ -61,7 +61,7 @@ func (f *fetcher) readAny(ctx context.Context, name walfile.Name, m archive.Mark
 	}
 	s := &spooled{content: &spill.Buffer{}, size: f.control.SegmentSize}
 	_, err = f.restoreEntry(ctx, s.content, found.Entries[0], m)
-	return s, withAdvice(err, "put a good copy in its place")
+	return s, withAdvice(err, remedy(found.Entries[0]))
 }
 
 // cut fills s with the first bytes of a segment and then zeros, unless the server has those bytes.

@@ -98,9 +98,9 @@ func (f *fetcher) findGap(ctx context.Context, later *index.Entry, spooled *spoo
 			}
 		}
 		gap.evidence = later.Name.Text + " is there"
-		info, err := f.core.Store.Stat(ctx, later.Object)
-		gap.age = time.Since(info.Stored)
-		return gap, orMoved(*later, err)
+		stored, err := f.storedAt(ctx, *later)
+		gap.age = time.Since(stored)
+		return gap, err
 	case spooled.later != "" && f.server != "":
 		gap.evidence = "a receiver's spool has " + spooled.later
 		return gap, nil

@@ -19,6 +19,8 @@ type Inventory struct {
 	SegmentSize int64            `json:"segment_size"`
 	Files       int64            `json:"files"`
 	Codecs      map[string]int64 `json:"files_by_codec"`
+	// Packs are the objects that hold many segments. Files and Codecs count each segment in them.
+	Packs int64 `json:"packs"`
 	Totals
 	// OriginalBytes is the size of the whole and partial segments before compression.
 	OriginalBytes int64      `json:"original_bytes"`
@@ -67,7 +69,7 @@ func (a *Archive) List(ctx context.Context) (*Inventory, error) {
 		return nil, err
 	}
 	size := a.guessSegmentSize(ctx, c)
-	all := &Inventory{Archive: a.core.Store.Path(""), Layout: c.Layout, SystemID: c.Owner, SegmentSize: size, Files: c.files, Codecs: map[string]int64{}, Timelines: []Timeline{}}
+	all := &Inventory{Archive: a.core.Store.Path(""), Layout: c.Layout, SystemID: c.Owner, SegmentSize: size, Files: c.files, Packs: int64(len(c.packs)), Codecs: map[string]int64{}, Timelines: []Timeline{}}
 	for form, files := range c.forms {
 		all.Codecs[form.String()] += files
 	}

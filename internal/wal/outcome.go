@@ -68,6 +68,7 @@ func (o *Outcome) warn(format string, args ...any) {
 
 func (o *Outcome) sort() {
 	slices.SortFunc(o.Problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Cause, b.Cause)) })
+	o.Problems = slices.Compact(o.Problems) // a pack's fault is met with each of its segments
 }
 
 func withoutPath(err error, path string) string { return strings.TrimPrefix(err.Error(), path+" ") }

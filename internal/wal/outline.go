@@ -24,7 +24,7 @@ type Outline struct {
 	held    map[uint32][]run
 }
 
-// Sample is a stored segment that stands for Weight of them.
+// Sample is a stored segment that stands for Weight of them, or a pack.
 type Sample struct {
 	storage.Info
 	Weight int64
@@ -87,6 +87,9 @@ func (a *Archive) Outline(ctx context.Context, segmentSize int64) (*Outline, err
 			o.Samples = append(o.Samples, Sample{info, 1 << sample.zeros})
 		}
 	}
+	for _, p := range c.packs {
+		o.Samples = append(o.Samples, Sample{storage.Info{Size: p.size, Stored: p.Newest}, 1})
+	}
 	slices.SortFunc(o.Samples, func(a, b Sample) int { return a.Stored.Compare(b.Stored) })
 	return o, nil
 }
@@ -102,11 +105,11 @@ func (a *Archive) Stored(ctx context.Context, name walfile.Name) (time.Time, err
 	if err != nil || len(found.Entries) == 0 {
 		return time.Time{}, err
 	}
-	info, err := a.core.Store.Stat(ctx, found.Entries[0].Object)
-	if errors.Is(err, storage.ErrNotFound) {
+	stored, err := a.storedAt(ctx, found.Entries[0])
+	if errors.Is(err, errMoved) {
 		err = nil
 	}
-	return info.Stored, err
+	return stored, err
 }
 
 // Branch is what an archive has of one timeline.

@@ -73,17 +73,19 @@ func (r recovery) detachAsGoroutines(before func()) *sync.WaitGroup {
 	var running sync.WaitGroup
 	other := r.with(r.settings)
 	r.t.Cleanup(running.Wait)
-	r.settings.Detach = func(lock *os.File) error {
-		fd, err := syscall.Dup(int(lock.Fd()))
-		running.Go(func() {
-			inherited := os.NewFile(uintptr(fd), "lock")
-			defer inherited.Close()
-			before()
-			_ = other.Prefetch(r.t.Context(), r.dest, inherited) // the tests look at the cache
-		})
-		return err
-	}
+	r.settings.Detach = func(lock *os.File) error { return r.prefetchAs(other, lock, &running, before) }
 	return &running
+}
+
+func (r recovery) prefetchAs(other *fixture, lock *os.File, running *sync.WaitGroup, before func()) error {
+	fd, err := syscall.Dup(int(lock.Fd()))
+	running.Go(func() {
+		inherited := os.NewFile(uintptr(fd), "lock")
+		defer inherited.Close()
+		before()
+		_ = other.Prefetch(r.t.Context(), r.dest, inherited) // the tests look at the cache
+	})
+	return err
 }
 
 type remote struct{ storage.Store }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive/retention"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
 // Retention says what Prune keeps. It keeps what any of the limits does.
@@ -140,16 +141,26 @@ type doomed struct {
 	retired string // the note about a .backup file, which goes with it
 }
 
-// findDoomed returns the files that selects takes, oldest first.
+// findDoomed returns the files that selects takes, oldest first. A pack goes only if it takes every segment of it.
 func (a *Archive) findDoomed(ctx context.Context, selects func(walfile.Name) bool) (all []doomed, _ error) {
+	selected := map[string]int{} // of each pack's segments
 	for e, err := range a.index.Entries(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		if selects(e.Name) {
+		switch {
+		case !selects(e.Name):
+		case e.Packed:
+			selected[e.Object]++
+		default:
 			if all = append(all, doomed{place: e.Name.Place, object: e.Object}); e.Name.Kind == walfile.Backup {
 				all[len(all)-1].retired = retiredFolder + e.Name.Text
 			}
+		}
+	}
+	for object, segments := range selected {
+		if p, _ := index.ParsePack(object); segments == p.Segments() {
+			all = append(all, doomed{place: p.First.Place, object: object})
 		}
 	}
 	slices.SortFunc(all, func(a, b doomed) int {

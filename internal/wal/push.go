@@ -145,33 +145,43 @@ func (p pusher) store(ctx context.Context, src *source) error {
 	return p.add(ctx, src)
 }
 
-// confirmHeld reports whether the name is taken. It fails unless what is there is src, and durable.
+// confirmHeld reports whether the archive holds src durably. It fails if something else has the name.
 func (p pusher) confirmHeld(ctx context.Context, src *source) (held bool, err error) {
 	err = untilSettled(func() error {
-		found, err := p.index.Lookup(ctx, src.name)
-		if held = len(found.Entries) > 0; err != nil {
-			return err
+		found, err := p.index.Glance(ctx, src.name)
+		if err == nil {
+			held, err = p.confirm(ctx, src, found.Entries, false)
 		}
-		return p.confirm(ctx, src, found.Entries...)
+		return err
 	})
 	return held, err
 }
 
-// confirm returns nil if each entry holds src durably, as far as a recovery can tell.
-func (p pusher) confirm(ctx context.Context, src *source, entries ...index.Entry) error {
+// confirm fails unless each entry holds src durably, as far as a recovery can tell, or is a damaged pack.
+// It reports whether any holds it; held says that another does.
+func (p pusher) confirm(ctx context.Context, src *source, entries []index.Entry, held bool) (bool, error) {
 	for _, e := range entries {
-		err := orMoved(e, p.core.Compare(ctx, e.Object, e.Form, src.Content))
+		err := p.compare(ctx, e, src)
+		if err == nil && e.Packed && !held {
+			_, err = p.checkPackSums(ctx, e.Pack())
+		}
+		if e.Packed && isDamage(err) { // which cannot be moved away, for it holds other segments
+			p.core.Log.Warn("keeping a segment beside its damaged pack", "file", src.name.Text, "cause", err)
+			continue
+		}
 		if errors.Is(err, stream.ErrDiffers) {
 			err = p.reconcile(ctx, src, e, err)
 		}
-		if err != nil {
-			return withAdvice(err, "move it out of the archive, and the next push will store a good copy")
+		if err == nil {
+			err = p.core.Store.Sync(ctx, e.Object)
+		} else if !e.Packed {
+			err = withAdvice(err, "move it out of the archive, and the next push will store a good copy")
 		}
-		if err := p.core.Store.Sync(ctx, e.Object); err != nil {
-			return orMoved(e, err)
+		if held = true; err != nil {
+			return false, orMoved(e, err)
 		}
 	}
-	return nil
+	return held, nil
 }
 
 // add stores src under a name that was free.
@@ -196,9 +206,11 @@ func (p pusher) add(ctx context.Context, src *source) error {
 		if err != nil {
 			return err
 		}
-		if len(found.Entries) == 0 {
+		held := committed && slices.Contains(found.Entries, own)
+		held, err = p.confirm(ctx, src, slices.DeleteFunc(found.Entries, func(e index.Entry) bool { return committed && e == own }), held)
+		if err == nil && !held {
 			return orMoved(own, storage.ErrNotFound)
 		}
-		return p.confirm(ctx, src, slices.DeleteFunc(found.Entries, func(e index.Entry) bool { return committed && e == own })...)
+		return err
 	})
 }

@@ -27,6 +27,8 @@ type Span struct {
 	From, To walfile.LSN
 	// Spool is as in FetchOptions.
 	Spool string
+	// NoPacks makes a packed segment an error, for a caller that cannot wait seconds for it.
+	NoPacks bool
 }
 
 // Records yields, in order, the records that a recovery along the span's ancestry would replay,

@@ -54,12 +54,15 @@ func (a *Archive) newSegmentFeed(ctx context.Context, span Span) (*segmentFeed, 
 	f := &segmentFeed{span: span, markers: markers, start: span.From.SegmentStart(span.SegmentSize)}
 	f.Archive = a.sharingCores(int(min(uint64(span.To-1-f.start)/uint64(span.SegmentSize)+1, archive.MaxParallel)))
 	ctx, f.cancel = context.WithCancel(ctx)
+	var turns workers.Turns
 	f.begin = func(name walfile.Name) chan *replaySegment {
 		result := make(chan *replaySegment, 1)
+		wait, end := turns.Next()
 		go func() {
+			defer end()
 			var s *replaySegment
 			_ = workers.Catch(func() (err error) { // a lasting error comes again
-				s, _, err = f.restoreStored(ctx, name)
+				s, _, err = f.restoreStored(ctx, name, wait)
 				return err
 			})
 			result <- s
@@ -149,7 +152,7 @@ func (f *segmentFeed) fetcherOf(name walfile.Name) *fetcher {
 func (f *segmentFeed) look(ctx context.Context, name walfile.Name) (*replaySegment, *gapError, error) {
 	spooled, spoolErr := f.fetcherOf(name).readSpools(ctx, f.markers)
 	defer spooled.close()
-	s, later, err := f.restoreStored(ctx, name)
+	s, later, err := f.restoreStored(ctx, name, func() {})
 	if s != nil {
 		return s, nil, nil
 	} else if err = cmp.Or(err, spoolErr); err != nil {
@@ -180,11 +183,11 @@ func (f *segmentFeed) look(ctx context.Context, name walfile.Name) (*replaySegme
 func (f *segmentFeed) gapAt(ctx context.Context, name walfile.Name, later *index.Entry, laterSpooled string) (gap *gapError, err error) {
 	switch {
 	case later != nil:
-		info, err := f.core.Store.Stat(ctx, later.Object)
+		stored, err := f.storedAt(ctx, *later)
 		if err != nil {
-			return nil, orMoved(*later, err)
+			return nil, err
 		}
-		gap = &gapError{missing: name, evidence: later.Name.Text + " is there", age: time.Since(info.Stored)}
+		gap = &gapError{missing: name, evidence: later.Name.Text + " is there", age: time.Since(stored)}
 	case laterSpooled != "":
 		gap = &gapError{missing: name, evidence: "a receiver's spool has " + laterSpooled, age: ageless}
 	default:
@@ -227,10 +230,17 @@ func (f *segmentFeed) evidenceAfter(ctx context.Context, name walfile.Name) (str
 }
 
 // restoreOwn returns a segment of the store, or else the nearest later one of its timeline, if any.
-func (f *segmentFeed) restoreOwn(ctx context.Context, name walfile.Name) (_ *replaySegment, later *index.Entry, err error) {
+// Before it reads a pack it calls inOrder, which waits for the earlier segments.
+func (f *segmentFeed) restoreOwn(ctx context.Context, name walfile.Name, inOrder func()) (_ *replaySegment, later *index.Entry, err error) {
 	var found index.Surroundings
-	if found.Holdings, err = f.index.Lookup(ctx, name); err == nil && len(found.Entries) == 0 {
+	if found.Holdings, err = f.index.Glance(ctx, name); err == nil && len(found.Entries) == 0 {
 		found, err = f.index.Search(ctx, name)
+	}
+	if len(found.Entries) > 0 && found.Entries[0].Packed {
+		if f.span.NoPacks {
+			return nil, nil, fmt.Errorf("%s is packed", name.Text)
+		}
+		inOrder()
 	}
 	switch {
 	case err != nil:
@@ -247,7 +257,7 @@ func (f *segmentFeed) restoreOwn(ctx context.Context, name walfile.Name) (_ *rep
 	s := &replaySegment{name: name, content: &spill.Buffer{}, fork: math.MaxUint64}
 	if s.head, err = f.restoreEntry(ctx, untilDone{ctx.Err, s.content}, found.Entries[0], f.markers); err != nil {
 		s.content.Close()
-		return nil, nil, fmt.Errorf("at %s: %w", name.Start(f.span.SegmentSize), withAdvice(err, "put a good copy in its place"))
+		return nil, nil, fmt.Errorf("at %s: %w", name.Start(f.span.SegmentSize), withAdvice(err, remedy(found.Entries[0])))
 	}
 	return s, nil, nil
 }

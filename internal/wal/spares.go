@@ -26,12 +26,12 @@ func (a *Archive) andSpares() Several {
 }
 
 // restoreStored is restoreOwn, and then the same for each spare.
-func (f *segmentFeed) restoreStored(ctx context.Context, name walfile.Name) (*replaySegment, *index.Entry, error) {
-	s, later, err := f.restoreOwn(ctx, name)
+func (f *segmentFeed) restoreStored(ctx context.Context, name walfile.Name, inOrder func()) (*replaySegment, *index.Entry, error) {
+	s, later, err := f.restoreOwn(ctx, name, inOrder)
 	for i := 0; s == nil && i < len(f.spares); i++ {
 		spare := segmentFeed{Archive: f.spares[i], span: f.span, markers: f.markers}
 		var spareErr error
-		s, _, spareErr = spare.restoreOwn(ctx, name)
+		s, _, spareErr = spare.restoreOwn(ctx, name, inOrder)
 		err = cmp.Or(err, spareErr)
 	}
 	if s != nil {

@@ -55,6 +55,8 @@ func (a *Archive) overview(ctx context.Context) (o overview, _ error) {
 		}
 		if e, ok := index.Parse(object.Name); ok {
 			o.add(e)
+		} else if p, ok := index.ParsePack(object.Name); ok {
+			o.add(p.Entry(p.First)) // which is the quickest to read
 		} else if object.Folder {
 			o.otherFolders = append(o.otherFolders, object.Name)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
+	"github.com/pgcinch/pgcinch/internal/wal/packfile"
 )
 
 // verifier is one run of Verify.
@@ -61,8 +62,17 @@ func (a *Archive) verify(ctx context.Context, selects func(walfile.Name) bool, w
 	}
 	v.outcome = a.newOutcome(c)
 	err = v.inParallel(ctx, c.files, func(e index.Entry) bool { return v.twice[e.Name] || selects(e.Name) }, func(e index.Entry) error {
-		return v.outcome.note(a, e.Object, v.checkEntry(ctx, e))
+		err := v.checkEntry(ctx, e)
+		if v.isLost(ctx, e, err) {
+			return v.outcome.note(a, e.Name.Text, fmt.Errorf("is lost, because %w", err))
+		}
+		return v.outcome.note(a, e.Object, err)
 	})
+	for i := 0; i < len(c.packs) && err == nil; i++ { // no fetch reads a pack's trailer
+		if _, err = packfile.ReadTrailer(ctx, a.core, c.packs[i].Pack); err != nil {
+			err = v.outcome.note(a, c.packs[i].Object(), orMoved(c.packs[i].Entry(c.packs[i].First), err))
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +85,15 @@ func (a *Archive) verify(ctx context.Context, selects func(walfile.Name) bool, w
 	err = cmp.Or(a.findGaps(ctx, v.m, v.outcome), v.checkTimelines(ctx), v.checkBackups(ctx))
 	v.outcome.sort()
 	return v.outcome, err
+}
+
+// isLost reports whether an entry's error costs a packed segment, of which a fetch finds no other copy.
+func (v verifier) isLost(ctx context.Context, e index.Entry, err error) bool {
+	if !e.Packed || !isDamage(err) {
+		return false
+	}
+	found, _ := v.index.Lookup(ctx, e.Name)
+	return len(found.Entries) == 0 || found.Entries[0] == e
 }
 
 func (v verifier) checkEntry(ctx context.Context, e index.Entry) error {
@@ -104,7 +123,10 @@ func (v verifier) checkRecords(ctx context.Context, e index.Entry) error {
 	}
 	extent, err := v.measure(ctx, e, v.m.Markers)
 	if err == nil && extent.Records > 0 && extent.Size > xlog.PageSize && (extent.Ending == xlog.Unfinished || extent.Ending == xlog.Damaged) {
-		return fmt.Errorf("has no sound record after byte %d, so a recovery ends there although more segments follow; put a good copy in its place", extent.Size)
+		err = fmt.Errorf("has no sound record after byte %d, so a recovery ends there although more segments follow; put a good copy in its place", extent.Size)
+		if e.Packed {
+			return v.core.Unusable(e.Object, fmt.Errorf("%s %w, once the archive is unpacked", e.Name.Text, err))
+		}
 	}
 	return err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
+	"github.com/pgcinch/pgcinch/internal/wal/packfile"
 )
 
 // Config is what an Archive works with. All but Disk may be left out.
@@ -39,6 +40,7 @@ type Archive struct {
 	index  index.Index
 	config Config
 	spares []*Archive
+	packs  *packfile.Reader
 }
 
 // New returns the WAL of an archive.
@@ -47,11 +49,11 @@ func New(core *archive.Archive, config Config) *Archive {
 	if config.Progress == nil {
 		config.Progress = func(_, _ int64) {}
 	}
-	return &Archive{core, index.Index{Store: core.Store}, config, nil}
+	return &Archive{core, index.Index{Store: core.Store}, config, nil, &packfile.Reader{}}
 }
 
 func (a *Archive) sharingCores(files int) *Archive {
-	return &Archive{a.core.SharingCores(files), a.index, a.config, a.spares}
+	return &Archive{a.core.SharingCores(files), a.index, a.config, a.spares, a.packs}
 }
 
 // form is that of new files.
@@ -86,8 +88,8 @@ func (a *Archive) Newest(ctx context.Context, accept func(walfile.Name) bool) (n
 	return newest, found, nil
 }
 
-// errMoved means that an entry was found and then was not there: a conversion, an upgrade or
-// a prune has been at work. Whoever needs the file looks for it again, up to maxLooks times.
+// errMoved means that an entry was found and then was not there: a conversion, an upgrade, a packing
+// or a prune has been at work. Whoever needs the file looks for it again, up to maxLooks times.
 var errMoved = errors.New("the archive lists the file but does not give it; try again, and check the store")
 
 const maxLooks = 5

@@ -169,3 +169,26 @@ func decrypt(src io.Reader, ifNoMatch error, identities ...age.Identity) (io.Rea
 	}
 	return plain, err
 }
+
+// EncryptToSelf starts a file that only the private keys open. Closing the writer ends the file, and does not close dst.
+func (k Keys) EncryptToSelf(dst io.Writer) (io.WriteCloser, error) {
+	for _, identity := range k.identities {
+		switch identity := identity.(type) {
+		case *age.X25519Identity:
+			return age.Encrypt(dst, identity.Recipient())
+		case *age.HybridIdentity:
+			return age.Encrypt(dst, identity.Recipient())
+		}
+	}
+	return nil, ErrNoIdentity
+}
+
+// OpensOwnFiles reports whether a private key belongs to one of the public keys.
+func (k Keys) OpensOwnFiles() bool {
+	var header bytes.Buffer
+	_, err := age.Encrypt(&header, k.recipients...)
+	if err == nil {
+		_, err = k.Decrypt(&header)
+	}
+	return err == nil
+}

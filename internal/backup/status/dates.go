@@ -56,7 +56,7 @@ func (s *Span) readLastCommit(ctx context.Context, archived *wal.Archive, segmen
 		if i == maxReadSegments {
 			return false, nil
 		}
-		span := wal.Span{Ancestry: s.Path, SegmentSize: segmentSize, From: max(floor, (end - 1).SegmentStart(segmentSize)), To: end, Spool: wal.NoSpool}
+		span := wal.Span{Ancestry: s.Path, SegmentSize: segmentSize, From: max(floor, (end - 1).SegmentStart(segmentSize)), To: end, Spool: wal.NoSpool, NoPacks: true}
 		for record, err := range archived.Records(ctx, span) {
 			switch missing, isGap := wal.MissingSegment(err); {
 			case isGap && missing.Start(segmentSize) >= s.ToLSN: // the last record goes on after the span

@@ -192,7 +192,7 @@ func (r *Report) measure(c *Contents) {
 	for run, size := range runs {
 		r.Growth = append(r.Growth, Size{Time: time.Unix(int64(run>>16), 0), Backups: size})
 	}
-	r.WALBytesExact = len(c.WAL.Samples) == 0 || c.WAL.Samples[0].Weight == 1
+	r.WALBytesExact = !slices.ContainsFunc(c.WAL.Samples, func(s wal.Sample) bool { return s.Weight > 1 })
 	for _, s := range c.WAL.Samples {
 		r.Growth = append(r.Growth, Size{Time: s.Stored, WAL: s.Size * s.Weight})
 	}

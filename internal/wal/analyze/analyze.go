@@ -16,6 +16,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
+	"github.com/pgcinch/pgcinch/internal/wal/packfile"
 )
 
 // Defaults of Config.
@@ -51,6 +52,7 @@ type analysis struct {
 	warnings []string
 	stores   []storage.Store // to close
 	decoder  *archive.Archive
+	packed   packfile.Reader
 
 	segments, read, ignored int
 	first                   xlog.PageHeader // of the first segment that was read
@@ -74,6 +76,7 @@ func Run(ctx context.Context, paths []string, config Config) (*Report, error) {
 		tally: newTally(), images: newImageTrials(), records: newRecordTrials(), archive: newArchiveTrials(),
 	}
 	defer func() {
+		a.packed.Close()
 		for _, store := range a.stores {
 			_ = store.Close() // it was only read
 		}

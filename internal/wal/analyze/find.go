@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
@@ -67,7 +68,7 @@ func (a *analysis) listFolder(ctx context.Context, path string) (listed []segmen
 		return nil, err
 	}
 	a.stores = append(a.stores, store)
-	tree := index.Index{Store: store}
+	tree, core := index.Index{Store: store}, archive.New(store, archive.Config{Keys: a.config.Keys})
 	var folders []string
 	for object, err := range tree.Objects(ctx) {
 		if err != nil {
@@ -75,6 +76,11 @@ func (a *analysis) listFolder(ctx context.Context, path string) (listed []segmen
 		}
 		if object.Folder {
 			folders = append(folders, object.Name)
+		} else if p, ok := index.ParsePack(object.Name); ok {
+			for e := range p.Entries() {
+				get := func() (io.ReadCloser, error) { return a.packed.Open(ctx, core, e) }
+				listed = append(listed, segment{path: e.Name.Text + " in " + store.Path(e.Object), name: e.Name, get: get})
+			}
 		} else if name, ok := heldBy(object.Name); ok && name.HoldsWAL() {
 			get := func() (io.ReadCloser, error) { return store.Get(ctx, object.Name) }
 			listed = append(listed, segment{path: store.Path(object.Name), name: name, get: get})

@@ -47,6 +47,9 @@ func (a *analysis) decode(s segment, begin func(xlog.PageHeader) io.Writer) (com
 	case errors.Is(err, storage.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		a.warn("%s went away before it was read", s.path)
 		return false, nil
+	case errors.Is(err, archive.ErrUnusable) && !seal.IsKeyError(err): // of a pack
+		a.warn("%s is left out: %v", s.name.Text, err)
+		return false, nil
 	case errors.Is(err, fs.ErrPermission):
 		return false, fmt.Errorf("%w; run pgcinch as the user who owns the WAL", err)
 	case err != nil:

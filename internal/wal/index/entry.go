@@ -1,7 +1,8 @@
 // Package index finds which objects of a store hold which WAL files. It goes by names alone.
 //
 // A file may lie at the top of the store, or in the subfolder that is named after the
-// first 16 digits of its name. pgBackRest and Barman use the same subfolders.
+// first 16 digits of its name. pgBackRest and Barman use the same subfolders. A segment may
+// also lie in a Pack.
 package index
 
 import (
@@ -23,12 +24,14 @@ type Entry struct {
 	Object string
 	Name   walfile.Name
 	archive.Form
+	// Packed means that the object is a Pack, and holds other segments too.
+	Packed bool
 }
 
 // For returns the entry that an archive of some layout writes for a file. Only our own codec goes
 // into subfolders: the others are there to be read by a plain command, such as zstd -d ARCHIVE/%f.zst.
 func For(name walfile.Name, form archive.Form, layout archive.Layout) Entry {
-	e := Entry{name.Text + form.Suffix(), name, form}
+	e := Entry{Object: name.Text + form.Suffix(), Name: name, Form: form}
 	if layout >= archive.NestedLayout && form.Codec == archive.Cinch && name.HoldsWAL() {
 		e.Object = folderOf(name) + "/" + e.Object
 	}
@@ -39,7 +42,7 @@ func folderOf(name walfile.Name) string { return name.Text[:folderDigits] }
 
 // Variant returns the entry for a second version of a file. Its digest has 40 hex digits.
 func Variant(name walfile.Name, digest string, form archive.Form) Entry {
-	return Entry{variantFolder + "/" + name.Text + "-" + digest + form.Suffix(), name, form}
+	return Entry{Object: variantFolder + "/" + name.Text + "-" + digest + form.Suffix(), Name: name, Form: form}
 }
 
 // IsVariant reports whether Variant made the entry.
@@ -48,11 +51,11 @@ func (e Entry) IsVariant() bool { return path.Dir(e.Object) == variantFolder }
 // IsNested reports whether the entry lies in a subfolder of segments.
 func (e Entry) IsNested() bool { return strings.Contains(e.Object, "/") && !e.IsVariant() }
 
-// As returns the entry that holds the same file in another form or layout.
+// As returns the entry that holds the same file, on its own, in another form or layout.
 func (e Entry) As(form archive.Form, layout archive.Layout) Entry {
 	if e.IsVariant() {
 		stem, _ := archive.CutForm(e.Object)
-		return Entry{stem + form.Suffix(), e.Name, form}
+		return Entry{Object: stem + form.Suffix(), Name: e.Name, Form: form}
 	}
 	return For(e.Name, form, layout)
 }
@@ -65,7 +68,7 @@ func Parse(object string) (e Entry, ok bool) {
 		stem = text
 	}
 	name, ok := walfile.ParseAnyCase(stem)
-	return Entry{object, name, form}, ok
+	return Entry{Object: object, Name: name, Form: form}, ok
 }
 
 func isHex(text string) bool { return strings.Trim(text, "0123456789abcdefABCDEF") == "" }

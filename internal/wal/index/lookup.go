@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -32,15 +33,35 @@ func (h *Holdings) consider(object string, wanted walfile.Name) {
 		return
 	}
 	if e, ok := Parse(object); ok {
-		if e.Name == wanted && !slices.Contains(h.Entries, e) {
-			h.Entries = append(h.Entries, e)
-			slices.SortFunc(h.Entries, func(a, b Entry) int {
-				return cmp.Or(cmp.Compare(a.Codec.Rank(), b.Codec.Rank()), cmp.Compare(a.Object, b.Object))
-			})
+		if e.Name == wanted {
+			h.add(e)
 		}
 	} else if name, ok := Resembles(object); ok && name == wanted {
 		h.Unreadable = object
 	}
+}
+
+func (h *Holdings) considerPacks(packs []Pack, wanted walfile.Name) {
+	for _, p := range packs {
+		if p.holds(wanted) {
+			h.add(p.Entry(wanted))
+		}
+	}
+}
+
+func (h *Holdings) add(e Entry) {
+	if !slices.Contains(h.Entries, e) {
+		h.Entries = append(h.Entries, e)
+		slices.SortFunc(h.Entries, func(a, b Entry) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Object, b.Object)) })
+	}
+}
+
+// rank puts packs last. A single segment is quicker to read, and may be there to mend a pack.
+func (e Entry) rank() int {
+	if e.Packed {
+		return math.MaxInt
+	}
+	return e.Codec.Rank()
 }
 
 // Aliases returns the objects under which any pgcinch might write a file.
@@ -70,7 +91,17 @@ func usualObjects(name walfile.Name) []string {
 const maxRequests = 32
 
 // Lookup finds the usual forms of a file, in a time that does not grow with the archive.
-func (x Index) Lookup(ctx context.Context, name walfile.Name) (found Holdings, err error) {
+// It looks twice for a segment, since one that is being packed or unpacked can hide from one look.
+func (x Index) Lookup(ctx context.Context, name walfile.Name) (Holdings, error) {
+	found, err := x.Glance(ctx, name)
+	if err != nil || len(found.Entries) > 0 || name.Kind != walfile.Segment {
+		return found, err
+	}
+	return x.Glance(ctx, name)
+}
+
+// Glance is one look of Lookup, for a caller to whom a miss is harmless.
+func (x Index) Glance(ctx context.Context, name walfile.Name) (found Holdings, err error) {
 	can := x.Store.Capabilities()
 	var mu sync.Mutex
 	consider := func(object string) {
@@ -112,7 +143,9 @@ func (x Index) Lookup(ctx context.Context, name walfile.Name) (found Holdings, e
 			})
 		}
 	}
-	err = requests.Wait()
+	packs, err := x.packsNear(ctx, name)
+	err = cmp.Or(requests.Wait(), err)
+	found.considerPacks(packs, name)
 	return found, err
 }
 

@@ -16,7 +16,7 @@ import (
 type Surroundings struct {
 	Holdings
 	// Later is the nearest whole or partial segment that follows on the same timeline, if any.
-	// Every segment of a timeline follows its history file.
+	// Every segment of a timeline follows its history file. Packs in later subfolders are passed over.
 	Later *Entry
 }
 
@@ -43,6 +43,17 @@ func (x Index) Search(ctx context.Context, name walfile.Name) (found Surrounding
 			break
 		}
 		err = x.each(ctx, folder+"/", folder+"/"+s.before(), func(o storage.Object) bool { s.consider(o); return true })
+	}
+	if err != nil {
+		return s.found, err
+	}
+	// Last, because a pack is there before its segments go.
+	packs, err := x.packsNear(ctx, name)
+	s.found.considerPacks(packs, name)
+	for _, p := range packs {
+		if p.First.Place > name.Place && (s.found.Later == nil || p.First.Place < s.found.Later.Name.Place) {
+			s.found.Later = new(p.Entry(p.First))
+		}
 	}
 	return s.found, err
 }

@@ -10,8 +10,12 @@ import (
 )
 
 // Objects yields all that lies at the top of the store and in the subfolders that hold WAL,
-// in no order. Other folders are yielded, and not entered. It ends at the first error.
+// in no order, and then the packs. Other folders are yielded, and not entered. It ends at the first error.
 func (x Index) Objects(ctx context.Context) iter.Seq2[storage.Object, error] {
+	return x.withPacks(ctx, x.unpacked(ctx))
+}
+
+func (x Index) unpacked(ctx context.Context) iter.Seq2[storage.Object, error] {
 	return func(yield func(storage.Object, error) bool) {
 		stopped, folders := false, []string{""}
 		for i := 0; i < len(folders) && !stopped; i++ {
@@ -31,12 +35,19 @@ func (x Index) Objects(ctx context.Context) iter.Seq2[storage.Object, error] {
 	}
 }
 
-// Entries is Objects for those that hold a WAL file.
+// Entries is Objects for the WAL files that they hold. Those of a pack come in order.
 func (x Index) Entries(ctx context.Context) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for object, err := range x.Objects(ctx) {
 			if e, ok := Parse(object.Name); (ok || err != nil) && !yield(e, err) {
 				return
+			}
+			if p, ok := ParsePack(object.Name); ok {
+				for e := range p.Entries() {
+					if !yield(e, nil) {
+						return
+					}
+				}
 			}
 		}
 	}

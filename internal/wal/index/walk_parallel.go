@@ -13,6 +13,10 @@ const foldersAtOnce = 8
 
 // ObjectsInParallel is Objects for a caller that wants them all. It lists several subfolders at once.
 func (x Index) ObjectsInParallel(ctx context.Context) iter.Seq2[storage.Object, error] {
+	return x.withPacks(ctx, x.unpackedInParallel(ctx))
+}
+
+func (x Index) unpackedInParallel(ctx context.Context) iter.Seq2[storage.Object, error] {
 	return func(yield func(storage.Object, error) bool) {
 		var folders []string
 		for o, err := range x.Store.List(ctx, "", "") {

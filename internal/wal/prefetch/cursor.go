@@ -53,7 +53,11 @@ func findCursor(c cache.Cache) (p position, info os.FileInfo, ok bool) {
 	return p, nil, false
 }
 
-func newCursor(c cache.Cache, p position) (*cursor, bool) {
+// newCursor empties the cache, and keeps the window within the room that it has.
+func newCursor(c cache.Cache, due walfile.Name, segmentSize int64, count int) (*cursor, bool) {
+	c.Empty()
+	room := min(maxBytes, c.FreeBytes()/4)
+	p := position{due, segmentSize, min(count, int(room/segmentSize))}
 	if c.Touch(p.name()) != nil {
 		return nil, false
 	}

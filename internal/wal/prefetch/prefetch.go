@@ -22,6 +22,9 @@ const (
 	// longestWait is how long a fetch waits for a prefetcher.
 	longestWait  = 10 * time.Second
 	pollInterval = time.Millisecond
+	// longestIdle is how long a prefetcher that has a place to lose waits for the next fetch.
+	longestIdle = time.Minute
+	idlePoll    = 10 * time.Millisecond
 )
 
 // Source is the archive, as prefetching sees it.
@@ -34,7 +37,11 @@ type Source interface {
 
 // A Copier writes the copy of a segment, reading at most limit stored bytes. It returns a
 // label that can stand in a file's name, and that comes back with the copy.
-type Copier func(dst io.Writer, name walfile.Name, limit int64) (label string, err error)
+//
+// It calls inOrder if the segment is part of a stream that is costly to enter. That returns once the
+// earlier segments are done. Fetches then wait for this one however long it takes, and the prefetcher
+// stays for the next.
+type Copier func(dst io.Writer, name walfile.Name, limit int64, inOrder func()) (label string, err error)
 
 // Recovery is a row of fetches into one folder.
 type Recovery struct {
@@ -81,7 +88,7 @@ func (k *cursor) await() string {
 		if name := findCopy(k.cache, k.due); name != "" {
 			return name
 		}
-		if k.tryLock() || time.Now().After(deadline) {
+		if k.tryLock() || time.Now().After(deadline) && !k.cache.Has(slowMark(k.due)) {
 			return findCopy(k.cache, k.due) // it may have come just before the prefetcher ended
 		}
 	}
@@ -99,9 +106,7 @@ func (r Recovery) Start(ctx context.Context, after walfile.Name, segmentSize int
 	c := r.shareOf(all)
 	last, _, ok := findCursor(c)
 	inOrder := ok && last.due == after
-	c.Empty()
-	room := min(maxBytes, c.FreeBytes()/4)
-	k, ok := newCursor(c, position{after.Next(segmentSize), segmentSize, min(count, int(room/segmentSize))})
+	k, ok := newCursor(c, after.Next(segmentSize), segmentSize, count)
 	if !ok {
 		return nil
 	}
@@ -113,6 +118,20 @@ func (r Recovery) Start(ctx context.Context, after walfile.Name, segmentSize int
 		(&prefetcher{source: r.Source, cursor: k}).run(ctx)
 	}
 	return nil
+}
+
+// StartAt begins afresh on count segments, from one that is wanted now. It reports whether a process of its own does that.
+func (r Recovery) StartAt(wanted walfile.Name, segmentSize int64, count int) bool {
+	all, err := r.Cache.Open(r.Dir)
+	if err != nil {
+		return false
+	}
+	k, ok := newCursor(r.shareOf(all), wanted, segmentSize, count)
+	if !ok {
+		return false
+	}
+	defer k.close()
+	return k.window > 0 && k.tryLock() && r.detach(k)
 }
 
 // detach reports whether a process of its own now prefetches for a locked cursor.

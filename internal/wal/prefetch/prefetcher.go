@@ -7,10 +7,12 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/workers"
 )
 
 // Work is what the process does that Detach has started. It returns when the cache is
@@ -20,7 +22,7 @@ func (r Recovery) Work(ctx context.Context, lock *os.File) error {
 		k := &cursor{cache: r.shareOf(all), file: lock}
 		if now, ok := k.current(); ok {
 			k.position = now
-			(&prefetcher{source: r.Source, cursor: k}).run(ctx)
+			(&prefetcher{source: r.Source, cursor: k, detached: true}).run(ctx)
 			return nil
 		}
 	}
@@ -31,7 +33,9 @@ func (r Recovery) Work(ctx context.Context, lock *os.File) error {
 type prefetcher struct {
 	source Source
 	cursor *cursor
-	failed atomic.Bool
+	// detached means that no fetch waits for it to end.
+	detached bool
+	failed   atomic.Bool
 }
 
 // run reports no failure. The fetch of that segment will.
@@ -43,22 +47,44 @@ func (p *prefetcher) run(ctx context.Context) {
 	}
 	var copying errgroup.Group
 	copying.SetLimit(atOnce)
+	var turns workers.Turns
+	inStream := new(bool) // for the last copy that was begun
 	for segment := k.due; !p.failed.Load(); segment = segment.Next(k.segmentSize) {
 		if !p.isWanted(segment) {
-			if _ = copying.Wait(); !p.isWanted(segment) {
+			if _ = copying.Wait(); !p.isWanted(segment) && (!*inStream || !p.awaitWanted(ctx, segment)) {
 				break
 			}
 		}
 		if !p.isDone(segment) {
+			wait, end := turns.Next()
+			ordered := new(bool)
+			inStream = ordered
 			copying.Go(func() error {
-				if p.copy(copier, segment) != nil {
+				defer end()
+				if p.copy(copier, segment, func() { wait(); *ordered = true; _ = k.cache.Touch(slowMark(segment)) }) != nil {
 					p.failed.Store(true)
+				}
+				if *ordered {
+					k.cache.Remove(slowMark(segment))
 				}
 				return nil
 			})
 		}
 	}
 	_ = copying.Wait()
+}
+
+// slowMark names an empty file that is in the cache while a segment of a stream is being copied.
+func slowMark(segment walfile.Name) string { return "slow-" + segment.Text }
+
+// awaitWanted reports whether the recovery has gone on, and made room for a segment.
+func (p *prefetcher) awaitWanted(ctx context.Context, segment walfile.Name) bool {
+	for began := time.Now(); p.detached && !p.failed.Load() && ctx.Err() == nil && time.Since(began) < longestIdle; time.Sleep(idlePoll) {
+		if _, ok := p.cursor.current(); !ok || p.isWanted(segment) {
+			return ok
+		}
+	}
+	return false
 }
 
 func (p *prefetcher) isWanted(segment walfile.Name) bool {
@@ -77,12 +103,12 @@ func (p *prefetcher) isDone(segment walfile.Name) bool {
 
 var errUnwanted = errors.New("the file is too large for the cache, or no longer wanted")
 
-func (p *prefetcher) copy(copier Copier, segment walfile.Name) error {
+func (p *prefetcher) copy(copier Copier, segment walfile.Name, inOrder func()) error {
 	// What cannot be compressed grows a little when it is stored.
 	limit := p.cursor.segmentSize + p.cursor.segmentSize/64
 	return p.cursor.cache.Put(func(dst io.Writer) (string, error) {
 		crc := crc32.NewIEEE()
-		label, err := copier(&boundedWriter{io.MultiWriter(dst, crc), limit}, segment, limit)
+		label, err := copier(&boundedWriter{io.MultiWriter(dst, crc), limit}, segment, limit, inOrder)
 		if err == nil && !p.isWanted(segment) {
 			err = errUnwanted
 		}
