@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -10,10 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
+	"github.com/pgcinch/pgcinch/internal/backup"
+	"github.com/pgcinch/pgcinch/internal/backup/bundle"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/sys/durable"
 	"github.com/pgcinch/pgcinch/internal/wal/analyze"
+	"github.com/pgcinch/pgcinch/internal/wal/events"
 )
 
 func newWALAnalyze(disk *durable.Disk) *cobra.Command {
@@ -47,7 +52,7 @@ or not. It only reads, needs no connection, and uses one core.`,
 			return usageError(cmd, fmt.Errorf("--html would overwrite %s; give it the name of the page to write", *page))
 		}
 		progress.log = flags.core.Log
-		config := analyze.Config{SampleBytes: int64(sampleMiB) << 20, Price: *price, Storage: *flags.storage, Progress: progress.update}
+		config := analyze.Config{SampleBytes: int64(sampleMiB) << 20, Price: *price, Storage: *flags.storage, Progress: progress.update, Backups: backupsIn}
 		if config.Keys, err = seal.Load(nil, nil, flags.identityFiles); err != nil {
 			return err
 		}
@@ -61,6 +66,18 @@ or not. It only reads, needs no connection, and uses one core.`,
 		return os.WriteFile(*page, analysisPage(report), 0o666)
 	}
 	return cmd
+}
+
+func backupsIn(ctx context.Context, core *archive.Archive) (all []events.Backup, bytes int64, _ error) {
+	sizes, err := bundle.List(ctx, core.Store)
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, size := range sizes {
+		bytes += size
+	}
+	all, err = backup.New(core).Catalogs(ctx)
+	return all, bytes, err
 }
 
 // mayHoldWAL catches `--html pg_wal/0*`, where the shell gives the first segment to the flag.

@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 const (
 	pathsShown = 3
 	typesShown = 12
+	hoursShown = 24
 )
 
 // analysisTable is a part of an analysis, for the terminal or the page.
@@ -47,10 +50,13 @@ func describeInput(r *analyze.Report) []string {
 	lines := []string{
 		"Input: " + strings.Join(paths, ", "),
 		fmt.Sprintf("%s of WAL in %s of %s, with wal_compression %s.",
-			byteSize(in.WALBytes), countOf(int64(in.Segments), "segment"), server, strings.Join(in.WrittenWith, " and ")),
+			withMargin(in.WALBytes, in.WALMargin), countOf(int64(in.Segments), "segment"), server, strings.Join(in.WrittenWith, " and ")),
 	}
 	if in.SegmentsRead < in.Segments {
 		lines = append(lines, fmt.Sprintf("All figures are scaled up from a sample of %d segments; --sample 0 reads all.", in.SegmentsRead))
+	}
+	if r.Archive[len(r.Archive)-1].Margin > 0 || r.Whole != nil && r.Whole.Margin > 0 {
+		lines = append(lines, "A size with ± is estimated from a sample, and is that close about 19 times in 20.")
 	}
 	if in.SegmentsIgnored > 0 {
 		lines = append(lines, fmt.Sprintf("Ignored as recycled, unwritten, unreadable or repeated: %s.", countOf(int64(in.SegmentsIgnored), "file")))
@@ -59,7 +65,18 @@ func describeInput(r *analyze.Report) []string {
 }
 
 func analysisTables(r *analyze.Report) []analysisTable {
-	return []analysisTable{imagesTable(r), typesTable(r), relationsTable(r), settingsTable(r), wholeRecordTable(r), archiveTable(r), packsTable(r)}
+	all := []analysisTable{
+		imagesTable(r), typesTable(r), tablesTable(r), relationsTable(r), hoursTable(r), settingsTable(r), wholeRecordTable(r),
+		archiveTable(r), packsTable(r), wholeArchiveTable(r),
+	}
+	return slices.DeleteFunc(all, func(t analysisTable) bool { return len(t.rows) == 0 })
+}
+
+func withMargin(bytes, margin int64) string {
+	if margin == 0 {
+		return byteSize(bytes)
+	}
+	return fmt.Sprintf("%s ±%.0f%%", byteSize(bytes), math.Ceil(100*ratio(margin, bytes)))
 }
 
 func beforeAndAfter(title string, columns ...string) analysisTable {
@@ -69,33 +86,83 @@ func beforeAndAfter(title string, columns ...string) analysisTable {
 	}
 }
 
-func (t *analysisTable) addBeforeAndAfter(r *analyze.Report, before, after int64, cells ...string) {
-	t.add([]int64{before, after}, append(cells, byteSize(before), percent(ratio(before, r.Total.CombinedBytes)), byteSize(after))...)
+func (t *analysisTable) addBeforeAndAfter(r *analyze.Report, before, margin, after int64, cells ...string) {
+	t.add([]int64{before, after}, append(cells, withMargin(before, margin), percent(ratio(before, r.Total.CombinedBytes)), byteSize(after))...)
 }
 
 func imagesTable(r *analyze.Report) analysisTable {
 	t, s := beforeAndAfter("Page images against the rest", "Part", "Count"), r.Total
-	t.addBeforeAndAfter(r, s.ImageBytes, s.ImageBytesAfter, "Page images", grouped(s.Images))
-	t.addBeforeAndAfter(r, s.RecordBytes, s.RecordBytesAfter, "Records without them", grouped(s.Records))
-	t.addBeforeAndAfter(r, s.CombinedBytes, s.ImageBytesAfter+s.RecordBytesAfter, "Total", grouped(s.Records))
+	t.addBeforeAndAfter(r, s.ImageBytes, s.ImageMargin, s.ImageBytesAfter, "Page images", grouped(s.Images))
+	t.addBeforeAndAfter(r, s.RecordBytes, s.RecordMargin, s.RecordBytesAfter, "Records without them", grouped(s.Records))
+	t.addBeforeAndAfter(r, s.CombinedBytes, s.CombinedMargin, s.ImageBytesAfter+s.RecordBytesAfter, "Total", grouped(s.Records))
 	return t
 }
 
 func typesTable(r *analyze.Report) analysisTable {
 	t := beforeAndAfter("By record type", "Type", "Records", "Page images")
 	for _, s := range r.Types[:min(len(r.Types), typesShown)] {
-		t.addBeforeAndAfter(r, s.CombinedBytes, s.ImageBytesAfter+s.RecordBytesAfter, s.Name, grouped(s.Records), byteSize(s.ImageBytes))
+		t.addBeforeAndAfter(r, s.CombinedBytes, s.CombinedMargin, s.ImageBytesAfter+s.RecordBytesAfter, s.Name, grouped(s.Records), byteSize(s.ImageBytes))
 	}
 	t.note = leftOut(len(r.Types)-len(t.rows)) + "The shares after pgcinch, here and above, are estimates: it codes all types together."
 	return t
 }
 
-func relationsTable(r *analyze.Report) analysisTable {
-	t := beforeAndAfter("By relation", "Tablespace/database/file", "Page images")
-	for _, s := range r.Relations[:min(len(r.Relations), relationsShown)] {
-		t.addBeforeAndAfter(r, s.Bytes, s.BytesAfter, cmp.Or(s.Name, "No relation"), byteSize(s.ImageBytes))
+const noRelation = "No relation"
+
+func tablesTable(r *analyze.Report) analysisTable {
+	t := beforeAndAfter("By table", "Table", "Indexes and TOAST", "Page images")
+	for _, s := range r.Tables[:min(len(r.Tables), relationsShown)] {
+		t.addBeforeAndAfter(r, s.Bytes, s.Margin, s.BytesAfter, printable(cmp.Or(s.Name, noRelation)), byteSize(s.PartBytes), byteSize(s.ImageBytes))
 	}
-	t.note = leftOut(len(r.Relations)-len(t.rows)) + "In its database, SELECT pg_filenode_relation(tablespace, file) names a relation."
+	t.note = leftOut(len(r.Tables)-len(t.rows)) + "A table counts with its indexes and TOAST, and through its rewrites."
+	return t
+}
+
+func relationsTable(r *analyze.Report) analysisTable {
+	t, hint := beforeAndAfter("By relation", "Relation", "Page images"), "Each row is one file."
+	for _, s := range r.Relations[:min(len(r.Relations), relationsShown)] {
+		t.addBeforeAndAfter(r, s.Bytes, s.Margin, s.BytesAfter, printable(cmp.Or(s.Relation, s.Name, noRelation)), byteSize(s.ImageBytes))
+		if s.Relation == "" && s.Name != "" {
+			hint = "Numbers are tablespace/database/file, where no backup, data directory or record that was read has the name. " +
+				"In its database, SELECT pg_filenode_relation(tablespace, file) names a relation."
+		}
+	}
+	t.note = leftOut(len(r.Relations)-len(t.rows)) + hint
+	return t
+}
+
+// hoursTable has the busiest hours, in order of time.
+func hoursTable(r *analyze.Report) analysisTable {
+	t := analysisTable{title: "By hour", legend: []string{"WAL"}, columns: []string{"From (UTC)", "WAL", "Share"}}
+	shown := slices.SortedStableFunc(slices.Values(r.Hours), func(a, b analyze.Hour) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	shown = shown[:min(len(shown), hoursShown)]
+	slices.SortFunc(shown, func(a, b analyze.Hour) int { return a.Start.Compare(b.Start) })
+	for _, h := range shown {
+		t.add([]int64{h.Bytes}, h.Start.Format("2006-01-02 15:04"), byteSize(h.Bytes), percent(ratio(h.Bytes, r.Input.WALBytes)))
+	}
+	if t.note = leftOut(len(r.Hours) - len(shown)); t.note != "" {
+		t.note = "These are the busiest. " + t.note
+	}
+	if t.note += "WAL counts for the hour of the next commit."; r.Input.SegmentsRead < r.Input.Segments {
+		t.note += " Between sampled segments it is spread evenly, which flattens short peaks."
+	}
+	return t
+}
+
+func wholeArchiveTable(r *analyze.Report) analysisTable {
+	t, w := analysisTable{title: "The whole archive", legend: []string{"stored"}, columns: []string{"Part", "Stored"}}, r.Whole
+	if w == nil {
+		return t
+	}
+	backups := countOf(int64(w.Backups.Count), "backup")
+	t.note = "The backups are as the archive holds them."
+	if w.Backups.Estimated {
+		backups = "A first backup"
+		t.note = fmt.Sprintf("The backup is estimated from the data directory's %s. Each later one adds only what has changed.", byteSize(w.Backups.DataBytes))
+	}
+	t.add([]int64{w.WAL.Bytes}, "This WAL, at pgcinch's default level", withMargin(w.WAL.Bytes, w.WAL.Margin))
+	t.add([]int64{w.Backups.Bytes}, backups, withMargin(w.Backups.Bytes, w.Backups.Margin))
+	t.add([]int64{w.Bytes}, "Total", withMargin(w.Bytes, w.Margin))
 	return t
 }
 
@@ -110,10 +177,11 @@ func settingsTable(r *analyze.Report) analysisTable {
 	t := analysisTable{
 		title: "Under each wal_compression", legend: []string{"WAL"},
 		columns: []string{"Setting", "WAL", "Saving", "Compression CPU", "Replay CPU"},
-		note:    "CPU times are those of pgcinch's own codecs on this machine; the server's C libraries differ.",
+		note: "CPU times are those of pgcinch's own codecs on this machine; the server's C libraries differ. " +
+			"Less WAL is not a smaller archive: wal_compression = lz4 can make that larger.",
 	}
 	for _, s := range r.WALCompression {
-		t.add([]int64{s.Bytes}, s.Name, byteSize(s.Bytes), walSaving(r, s.Cost), seconds(s.CompressSeconds), seconds(s.DecompressSeconds))
+		t.add([]int64{s.Bytes}, s.Name, withMargin(s.Bytes, s.Margin), walSaving(r, s.Cost), seconds(s.CompressSeconds), seconds(s.DecompressSeconds))
 	}
 	return t
 }
@@ -164,7 +232,7 @@ func archiveTable(r *analyze.Report) analysisTable {
 	}
 	for _, f := range r.Archive {
 		cells := []string{
-			f.Name, byteSize(f.Bytes), fmt.Sprintf("%.1f", ratio(r.Archive[0].Bytes, f.Bytes)), seconds(f.CompressSeconds), seconds(f.DecompressSeconds),
+			f.Name, withMargin(f.Bytes, f.Margin), fmt.Sprintf("%.1f", ratio(r.Archive[0].Bytes, f.Bytes)), seconds(f.CompressSeconds), seconds(f.DecompressSeconds),
 		}
 		if r.Rate != nil {
 			cells = append(cells, byteSize(f.BytesPerMonth), fmt.Sprintf("%.2f", f.PricePerMonth))

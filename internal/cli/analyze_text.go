@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pgcinch/pgcinch/internal/wal/analyze"
 )
@@ -37,7 +38,7 @@ func writeAligned(w io.Writer, t analysisTable) {
 	widths := make([]int, len(t.columns))
 	for _, line := range lines {
 		for i, cell := range line {
-			widths[i] = max(widths[i], len(cell))
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
 		}
 	}
 	for _, line := range lines {

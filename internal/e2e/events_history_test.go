@@ -216,10 +216,7 @@ func (m *mishaps) onDatabase(i int) {
 // run adds steps to the history, and returns their events.
 func (m *mishaps) run(steps int) (events []listedEvent) {
 	m.script, m.expected = nil, nil
-	compressions := []string{"off", "on"}
-	if m.Major >= 15 {
-		compressions = append(compressions, "lz4", "zstd")
-	}
+	compressions := strings.Fields(m.SQL("SELECT unnest(coalesce(enumvals, '{off,on}')) FROM pg_settings WHERE name = 'wal_compression'"))
 	var db *mishapDatabase
 	for step := range steps {
 		if step%10 == 0 {
@@ -267,27 +264,32 @@ func testEventsOfRandomHistory(t *testing.T, major int, seed uint64, steps int) 
 	c.take(c.fromFiles())
 	first := m.run(steps)
 	between := c.now()
-	c.take(c.fromFiles())
+	// The catalogs change while the second backup reads them.
+	backup := c.shell().command(c.backupCommand(""))
+	pgtest.Must(t, backup.Start())
+	during := m.run(steps / 4)
+	pgtest.Must(t, backup.Wait())
 	since := c.now()
 	second := m.run(steps / 2)
 	c.archiveAll()
-	t.Logf("seed %d gives %d events", seed, len(early)+len(first)+len(second))
+	t.Logf("seed %d gives %d events", seed, len(early)+len(first)+len(during)+len(second))
 	if len(first) < steps/10 || len(second) == 0 {
 		t.Fatal("the history has too few accidents")
 	}
 
 	all := c.events("--min-rows 10 --since '" + began + "' 2>warnings; cat warnings >&2; test ! -s warnings")
 	wantEvents(t, "from the second backup", c.events("--min-rows 10 --since '"+since+"'"), second)
-	wantEvents(t, "after the first backup", all[len(all)-min(len(all), len(first)+len(second)):], slices.Concat(first, second))
+	backedUp := slices.Concat(first, during, second)
+	wantEvents(t, "after the first backup", all[max(0, len(all)-len(backedUp)):], backedUp)
 	if seed%3 == 2 { // without a backup, the names need page images
 		return
 	}
 	wantEvents(t, "up to the second backup", c.events("--min-rows 10 --until '"+between+"'"), slices.Concat(early, first))
 	c.shell().ok("rm -r " + c.archive + "/backups")
-	wantEvents(t, "with no backup", c.events("--min-rows 10"), slices.Concat(early, first, second))
+	wantEvents(t, "with no backup", c.events("--min-rows 10"), slices.Concat(early, backedUp))
 }
 
 func TestEventsOfRandomHistory(t *testing.T) {
 	t.Parallel()
-	testEventsOfRandomHistory(t, pgtest.Newest(t), 1, 120)
+	testEventsOfRandomHistory(t, pgtest.Newest(t), 1, 80)
 }

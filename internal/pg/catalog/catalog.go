@@ -51,17 +51,15 @@ type rowKey struct {
 
 // New returns a cluster of which nothing is known.
 func New() *Cluster {
-	c := &Cluster{databases: map[uint32]*database{}, failed: map[uint32]bool{}, invalidated: map[uint32]uint64{}}
-	c.Skip()
-	return c
+	return &Cluster{
+		databases: map[uint32]*database{}, heaps: map[xlog.Relation]*heap{},
+		open: map[uint32][]change{}, failed: map[uint32]bool{}, invalidated: map[uint32]uint64{},
+	}
 }
 
 // Skip is for a hole in the WAL. The rows stay, as assumptions that any later evidence replaces.
 func (c *Cluster) Skip() {
-	c.open = map[uint32][]change{}
-	if c.heaps == nil {
-		c.heaps = map[xlog.Relation]*heap{}
-	}
+	clear(c.open)
 	for _, h := range c.heaps {
 		clear(h.pages)
 	}
@@ -191,7 +189,7 @@ type Name struct {
 	// Parts begin with the database. Each is empty if it is not known.
 	Parts []string
 	oids  []uint32
-	// Assumed means that a part is from a later state of the cluster, or is the one that initdb gives.
+	// Assumed means that a part is from another time, earlier or later, or is the one that initdb gives.
 	Assumed bool
 }
 

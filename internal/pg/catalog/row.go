@@ -54,7 +54,7 @@ type Row struct {
 
 	// isInvalid means that a DROP DATABASE has begun.
 	isInvalid bool
-	// assumed means that the row is from a later state of the cluster, or is the one that initdb makes.
+	// assumed means that the row is from another time, earlier or later.
 	assumed bool
 }
 

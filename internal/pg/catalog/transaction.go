@@ -54,14 +54,14 @@ type Changed struct {
 
 // Owner returns the relation that had a file, as it was before the transaction. If the transaction made it, that is nil, and isNew is set.
 func (t Transaction) Owner(file xlog.Relation) (before *Row, isNew bool) {
-	if row := t.cluster.Relation(file); row != nil {
-		return row, false
-	}
 	for _, sum := range t.byFile[file[2]] {
 		if sum.Before != nil {
 			return sum.Before, false
 		}
 		isNew = true
+	}
+	if row := t.cluster.Relation(file); row != nil && (!isNew || !row.assumed) {
+		return row, false
 	}
 	return nil, isNew
 }
@@ -123,11 +123,13 @@ func (c *Cluster) sumUp(changes []change, xids []uint32, dropped []xlog.Relation
 }
 
 // add tells TRUNCATE from the other commands that give a table a new file. VACUUM FULL, CLUSTER and ALTER TABLE
-// fill theirs under a transient relation, which is thus its first owner. SET TABLESPACE puts it elsewhere.
+// fill theirs under a transient relation, which is thus its first owner, and pg_repack under another table.
+// SET TABLESPACE puts it elsewhere.
 func (t Transaction) add(sum *Changed, ch change, own []uint32) {
 	row := ch.row
 	if filenode := row.file.filenode; filenode != 0 && !slices.Contains(t.byFile[filenode], sum) {
-		isFresh := t.byFile[filenode] == nil && !ch.deletes
+		owner, isTaken := t.cluster.database(row.DB).byFile[row.file]
+		isFresh := t.byFile[filenode] == nil && !ch.deletes && (!isTaken || owner == row.OID)
 		sum.Truncated = sum.Truncated || isFresh && sum.last != nil && sum.last.file.tablespace == row.file.tablespace
 		t.byFile[filenode] = append(t.byFile[filenode], sum)
 	}

@@ -49,7 +49,7 @@ func adviseSetting(r *Report) string {
 	if choice == xlog.LZ4 && saves(xlog.Zstd)-saves(choice) >= worthwhile {
 		text += fmt.Sprintf(" zstd would make that %.0f%%, for more CPU in the server and in pgcinch.", 100*saves(xlog.Zstd))
 	}
-	return text
+	return text + fmt.Sprintf(" wal_compression = %s can make the archive larger, though: pgcinch usually stores least with off.", value)
 }
 
 func adviseArchive(r *Report) string {

@@ -16,6 +16,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
+	"github.com/pgcinch/pgcinch/internal/wal/events"
 	"github.com/pgcinch/pgcinch/internal/wal/packfile"
 )
 
@@ -44,6 +45,8 @@ type Config struct {
 	Storage location.Options
 	// Progress, if set, is told how many segments are done.
 	Progress func(done, total int64)
+	// Backups, if set, lists the backups in an archive, and says how many bytes they take.
+	Backups func(context.Context, *archive.Archive) ([]events.Backup, int64, error)
 }
 
 // analysis is one run.
@@ -55,6 +58,7 @@ type analysis struct {
 	packed   packfile.Reader
 
 	segments, read, ignored int
+	skipped                 int             // segments that the sample has passed over so far
 	first                   xlog.PageHeader // of the first segment that was read
 	clusters                map[uint64]bool
 
@@ -62,6 +66,10 @@ type analysis struct {
 	piece   []byte
 	tally   *tally
 	pace    pace
+	hours   hours
+	names   *names
+	data    *dataFiles // nil unless the WAL is in a data directory
+	backups *Backups
 	images  *imageTrials
 	records *recordTrials
 	archive *archiveTrials
@@ -73,7 +81,7 @@ type analysis struct {
 func Run(ctx context.Context, paths []string, config Config) (*Report, error) {
 	a := &analysis{
 		config: config, decoder: newDecoder(config.Keys), clusters: map[uint64]bool{}, piece: make([]byte, pieceSize),
-		tally: newTally(), images: newImageTrials(), records: newRecordTrials(), archive: newArchiveTrials(),
+		tally: newTally(), names: newNames(), images: newImageTrials(), records: newRecordTrials(), archive: newArchiveTrials(),
 	}
 	defer func() {
 		a.packed.Close()
@@ -86,7 +94,7 @@ func Run(ctx context.Context, paths []string, config Config) (*Report, error) {
 		return nil, err
 	}
 	if a.segments = len(all); len(all) > 0 {
-		if err := a.readSample(all); err != nil {
+		if err := a.readSample(ctx, all); err != nil {
 			return nil, err
 		}
 	}
@@ -94,10 +102,16 @@ func Run(ctx context.Context, paths []string, config Config) (*Report, error) {
 		return nil, fmt.Errorf("found no WAL records in %q (files recycled, unwritten or unreadable: %d); "+
 			"name a pg_wal folder, an archive or a segment%s", paths, a.ignored, strings.Join(slices.Insert(a.warnings, 0, ""), "\n  "))
 	}
+	a.finishNames(ctx)
+	if a.data != nil && a.backups == nil {
+		if a.backups, err = a.data.estimateBackup(); err != nil {
+			a.warn("a backup's size cannot be estimated: %v", err)
+		}
+	}
 	return a.report(paths), nil
 }
 
-func (a *analysis) readSample(all []segment) error {
+func (a *analysis) readSample(ctx context.Context, all []segment) error {
 	size, count := all[0].size, len(all)
 	if a.config.SampleBytes > 0 {
 		count = min(count, max(fewestSampled, int(a.config.SampleBytes/size)))
@@ -114,7 +128,11 @@ func (a *analysis) readSample(all []segment) error {
 		if a.config.Progress != nil {
 			a.config.Progress(int64(done), int64(count))
 		}
-		err := a.readSegment(all[i], func(piece int) bool {
+		if i-done > a.skipped {
+			a.skipped = i - done
+			a.names.catalog.Skip()
+		}
+		err := a.readSegment(ctx, all[i], func(piece int) bool {
 			_, found := slices.BinarySearch(triedPieces, done*piecesEach+piece)
 			return found || a.archive.triedBytes == 0
 		})

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/compress/general"
@@ -24,6 +25,7 @@ type form struct {
 	compress   func(dst io.Writer, src io.Reader) error
 	decompress func(src io.Reader) io.ReadCloser
 	sum        estimate
+	stored     growth // by piece
 }
 
 func generalForm(name string, format general.FileFormat) *form {
@@ -48,6 +50,9 @@ type archiveTrials struct {
 	plainBytes int64 // of all pieces, tried or not
 	triedBytes int64
 	triedWAL   int64 // leaves out the zeros of segments that were closed early
+	pieces     int
+	tried      growth // triedWAL by piece
+	plain      growth // plainBytes by segment
 
 	relations map[string]int64 // their shares of the default form
 	// The codec mixes the types of record, so their shares come from coding each alone.
@@ -97,11 +102,13 @@ func (t *archiveTrials) addByType(r *xlog.Record) {
 func (t *archiveTrials) try(piece []byte, walBytes int64) error {
 	t.triedBytes += int64(len(piece))
 	t.triedWAL += walBytes
+	t.pieces++
+	t.tried.note(t.pieces, t.triedWAL)
 	for _, f := range t.forms {
 		if err := t.roundTrip(f, piece); err != nil {
 			return fmt.Errorf("trying %s: %w", f.name, err)
 		}
-		if f.name != defaultForm {
+		if f.stored.note(t.pieces, whole(f.sum.bytes)); f.name != defaultForm {
 			continue
 		}
 		if err := t.apportion(f); err != nil {
@@ -147,4 +154,11 @@ func (t *archiveTrials) apportion(f *form) error {
 // scale returns the factor that takes the trials' results to walBytes of WAL.
 func (t *archiveTrials) scale(walBytes int64) float64 {
 	return float64(walBytes) / float64(max(1, t.triedWAL))
+}
+
+// margin is that of a form's size, which is its ratio on the tried pieces times the WAL, and errs with both.
+func (t *archiveTrials) margin(f *form, walBytes, walMargin int64) int64 {
+	ratio := f.sum.bytes / float64(max(1, t.triedWAL))
+	pieces := float64(t.pieces) * t.scale(walBytes)
+	return whole(math.Hypot(f.stored.plus(-ratio, t.tried.series).margin(t.pieces, pieces), ratio*float64(walMargin)))
 }

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/storage/location"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
@@ -50,6 +52,7 @@ func (a *analysis) list(ctx context.Context, path string) (listed []segment, _ e
 		if known && !name.HoldsWAL() {
 			return nil, nil
 		}
+		a.addDataDir(filepath.Dir(path))
 		return []segment{{path: path, name: name, get: func() (io.ReadCloser, error) { return os.Open(path) }}}, nil
 	case !info.IsDir():
 		return nil, fmt.Errorf("%s is neither a file nor a folder", path)
@@ -57,6 +60,7 @@ func (a *analysis) list(ctx context.Context, path string) (listed []segment, _ e
 		if info, err := os.Stat(path + "/pg_wal"); err == nil && info.IsDir() {
 			path += "/pg_wal"
 		}
+		a.addDataDir(path)
 	}
 	return a.listFolder(ctx, path)
 }
@@ -87,6 +91,9 @@ func (a *analysis) listFolder(ctx context.Context, path string) (listed []segmen
 		}
 	}
 	if len(listed) > 0 {
+		if slices.ContainsFunc(folders, func(name string) bool { return strings.TrimSuffix(name, "/") == archive.BackupFolder }) {
+			a.addBackups(ctx, store)
+		}
 		return listed, nil
 	}
 	below := tree.WALBelow(ctx, folders)
@@ -103,6 +110,24 @@ func (a *analysis) listFolder(ctx context.Context, path string) (listed []segmen
 		a.warn("%s holds no segment itself, and several folders below it do; name %s", path, strings.Join(below, " or "))
 	}
 	return nil, nil
+}
+
+// addBackups makes an archive's backups a source of names, and a part of its size.
+func (a *analysis) addBackups(ctx context.Context, store storage.Store) {
+	if a.config.Backups == nil || a.backups != nil {
+		return
+	}
+	backups, bytes, err := a.config.Backups(ctx, archive.New(store, archive.Config{Keys: a.config.Keys, Threads: 1}))
+	if err != nil {
+		a.warn("the backups in %s are left out: %v", store.Path(""), err)
+		return
+	}
+	for _, b := range backups {
+		a.names.sources = append(a.names.sources, nameSource{"the backup " + b.Name, b.SystemID, b.Open})
+	}
+	if len(backups) > 0 {
+		a.backups = &Backups{Count: len(backups), Bytes: bytes}
+	}
 }
 
 // heldBy returns the WAL file that a file holds, going by its name. Unlike an archive,

@@ -20,6 +20,8 @@ type imageTrials struct {
 	trials [xlog.Zstd + 1]*trial
 	stored [xlog.Zstd + 1]int64
 	magic  xlog.Magic
+	// By segment: the images as they were written, and as they would be uncompressed.
+	written, plain growth
 }
 
 func newImageTrials() *imageTrials {
@@ -57,6 +59,21 @@ func (t *imageTrials) add(r *xlog.Record) {
 		t.stored[written] += int64(stored)
 		t.trials[written].offer(plain, overhead, func(dst []byte) []byte { return t.appendPlain(dst, b) })
 	}
+}
+
+func (t *imageTrials) endSegment(segment int) {
+	var written, plain int64
+	for setting, trial := range t.trials {
+		written, plain = written+t.stored[setting], plain+trial.bytes
+	}
+	t.written.note(segment, written)
+	t.plain.note(segment, plain)
+}
+
+// bySegment returns what each segment adds to the WAL under a setting, whose total in the sample is known.
+func (t *imageTrials) bySegment(wal growth, total float64) series {
+	rest := float64(wal.total - t.written.total)
+	return wal.plus(-1, t.written.series).plus((total-rest)/float64(max(1, t.plain.total)), t.plain.series)
 }
 
 // appendPlain appends the image of a block in the latest record, uncompressed.

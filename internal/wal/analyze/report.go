@@ -3,18 +3,23 @@ package analyze
 import "time"
 
 // Report is the result of an analysis. Its figures are for the whole input, and so
-// are scaled up if only a sample was read. Times are CPU seconds on this machine.
+// are scaled up if only a sample was read. A margin is then half the width of a 95% interval.
+// Times are CPU seconds on this machine.
 type Report struct {
 	Input Input `json:"input"`
 	// Total, Types and the first four figures of each are those of pg_waldump --stats.
 	Total     RecordStats `json:"total"`
 	Types     []TypeStats `json:"record_types"`
 	Relations []Relation  `json:"relations"`
+	Tables    []Table     `json:"tables"`
+	Hours     []Hour      `json:"hours"`
 
 	WALCompression []Setting     `json:"wal_compression"`
 	WholeRecord    []WholeRecord `json:"whole_record_compression"`
 	Archive        []ArchiveForm `json:"archive"`
 	Packs          Packs         `json:"packs"`
+	// Whole is nil unless the input is in an archive that has backups, or in a data directory.
+	Whole *Whole `json:"whole_archive"`
 	// Rate is nil if the input's commits span too little time, or come from several clusters.
 	Rate *Rate `json:"rate"`
 
@@ -37,7 +42,8 @@ type Input struct {
 	FirstLSN        string `json:"first_lsn"`
 	LastLSN         string `json:"last_lsn"`
 	// WALBytes is the records with their alignment and the pages' headers.
-	WALBytes int64 `json:"wal_bytes"`
+	WALBytes  int64 `json:"wal_bytes"`
+	WALMargin int64 `json:"wal_bytes_margin,omitzero"`
 	// WrittenWith lists the compression that its page images have: off if none has any.
 	WrittenWith []string `json:"written_with"`
 }
@@ -52,6 +58,10 @@ type RecordStats struct {
 	// These are estimates of the two parts' shares in pgcinch's output at its default level.
 	RecordBytesAfter int64 `json:"record_bytes_after"`
 	ImageBytesAfter  int64 `json:"image_bytes_after"`
+
+	RecordMargin   int64 `json:"record_bytes_margin,omitzero"`
+	ImageMargin    int64 `json:"image_bytes_margin,omitzero"`
+	CombinedMargin int64 `json:"combined_bytes_margin,omitzero"`
 }
 
 // TypeStats counts the records of one type.
@@ -60,18 +70,59 @@ type TypeStats struct {
 	RecordStats
 }
 
-// Relation is the bytes of one table, index or sequence.
+// Usage is the WAL of a relation or a table.
+type Usage struct {
+	Bytes      int64 `json:"bytes"`
+	Margin     int64 `json:"bytes_margin,omitzero"`
+	ImageBytes int64 `json:"image_bytes"`
+	BytesAfter int64 `json:"bytes_after"`
+}
+
+// Relation is the bytes of one file of a table, an index or a sequence.
 type Relation struct {
 	// Name is tablespace/database/relfilenode, or empty for what belongs to none.
-	Name       string `json:"name"`
-	Bytes      int64  `json:"bytes"`
-	ImageBytes int64  `json:"image_bytes"`
-	BytesAfter int64  `json:"bytes_after"`
+	Name string `json:"name"`
+	// Relation is database.schema.name, if that is known, and Table that of the table which it is a part of.
+	Relation string `json:"relation,omitempty"`
+	Table    string `json:"table,omitempty"`
+	Usage
+}
+
+// Table is the bytes of all the files of a table, with its indexes and TOAST.
+type Table struct {
+	// Name is database.schema.table. A file that has no known table stands alone, under its Relation.Name.
+	Name string `json:"name"`
+	Usage
+	PartBytes int64 `json:"index_and_toast_bytes"`
+}
+
+// Hour is the WAL that was written in one.
+type Hour struct {
+	Start time.Time `json:"start"`
+	Bytes int64     `json:"bytes"`
+}
+
+// Whole is an archive with the input's WAL, at pgcinch's default level, and backups.
+type Whole struct {
+	WAL     Cost    `json:"wal"`
+	Backups Backups `json:"backups"`
+	Bytes   int64   `json:"bytes"`
+	Margin  int64   `json:"bytes_margin,omitzero"`
+}
+
+// Backups are those that an archive holds, or else a first one that is estimated from DataBytes of a data directory.
+type Backups struct {
+	Count     int   `json:"count"`
+	Estimated bool  `json:"estimated"`
+	DataBytes int64 `json:"data_bytes,omitzero"`
+	Bytes     int64 `json:"bytes"`
+	Margin    int64 `json:"bytes_margin,omitzero"`
 }
 
 // Cost is a size, and the CPU time to get there and back.
 type Cost struct {
 	Bytes             int64   `json:"bytes"`
+	Margin            int64   `json:"bytes_margin,omitzero"`
 	CompressSeconds   float64 `json:"compress_seconds"`
 	DecompressSeconds float64 `json:"decompress_seconds"`
 }

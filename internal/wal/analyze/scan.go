@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"context"
 	"io"
 	"slices"
 
@@ -19,11 +20,14 @@ type segmentScan struct {
 }
 
 // readSegment counts what a segment holds.
-func (a *analysis) readSegment(s segment, isTried func(piece int) bool) error {
+func (a *analysis) readSegment(ctx context.Context, s segment, isTried func(piece int) bool) error {
 	var scan *segmentScan
 	complete, err := a.decode(s, func(h xlog.PageHeader) io.Writer {
 		if a.read++; a.read == 1 {
-			a.first = h
+			if a.first = h; a.data != nil {
+				a.data.list(h.Magic.Major())
+			}
+			a.beginNames(ctx)
 		}
 		a.clusters[h.SystemID] = true
 		a.pace.enter(h.LSN / uint64(h.SegmentSize))
@@ -38,6 +42,10 @@ func (a *analysis) readSegment(s segment, isTried func(piece int) bool) error {
 	if scan.filled > 0 { // the file is cut short, as by a copy that is under way
 		scan.readPiece()
 	}
+	a.tally.endSegment(a.read)
+	a.images.endSegment(a.read)
+	a.archive.plain.note(a.read, a.archive.plainBytes)
+	a.names.nameTheRest(a.tally.relations)
 	if complete && a.reader.Ending() == xlog.Damaged {
 		a.warn("%s has pages or records that are damaged, or changed while it was read; they are left out", s.path)
 	}
@@ -81,8 +89,12 @@ func (s *segmentScan) readPage(page []byte, try bool) {
 	s.tally.walBytes += int64(h.Size())
 	for r := range s.reader.Records(page) {
 		s.tally.add(r)
-		s.pace.add(r, s.tally.walBytes)
 		s.packs.Add(r)
+		if end, ok := r.TransactionEnd(); ok && !end.Prepared {
+			s.pace.add(end.Time, s.tally.walBytes)
+			s.hours.add(mark{end.Time, s.tally.walBytes, s.skipped})
+		}
+		s.names.add(r)
 		s.images.add(r)
 		s.records.add(r, s.images)
 		if try {

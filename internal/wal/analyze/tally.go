@@ -10,12 +10,35 @@ import (
 type tally struct {
 	walBytes          int64
 	firstLSN, lastLSN uint64
-	types             map[xlog.Type]*RecordStats
-	relations         map[xlog.Relation]*Relation // the zero key has the records of none
+	types             map[xlog.Type]*typeTally
+	relations         map[xlog.Relation]*relationTally // the zero key has the records of none
+	wal               growth
+}
+
+type typeTally struct {
+	RecordStats
+	records, images growth
+}
+
+type relationTally struct {
+	Usage
+	growth
 }
 
 func newTally() *tally {
-	return &tally{types: map[xlog.Type]*RecordStats{}, relations: map[xlog.Relation]*Relation{}}
+	return &tally{types: map[xlog.Type]*typeTally{}, relations: map[xlog.Relation]*relationTally{}}
+}
+
+// endSegment notes what a segment has added to each total.
+func (t *tally) endSegment(segment int) {
+	t.wal.note(segment, t.walBytes)
+	for _, counted := range t.types {
+		counted.records.note(segment, counted.RecordBytes)
+		counted.images.note(segment, counted.ImageBytes)
+	}
+	for _, counted := range t.relations {
+		counted.note(segment, counted.Bytes)
+	}
 }
 
 // entry returns the value under a key, which it makes if there is none.
@@ -66,12 +89,10 @@ type moment struct {
 
 func (p *pace) enter(segment uint64) { p.here.segment, p.here.read = segment, p.here.read+1 }
 
-func (p *pace) add(r *xlog.Record, walBytes int64) {
-	if end, ok := r.TransactionEnd(); ok && !end.Prepared {
-		p.here.time, p.here.walBytes = end.Time, walBytes
-		if p.last = p.here; p.first.read == 0 {
-			p.first = p.here
-		}
+func (p *pace) add(ended time.Time, walBytes int64) {
+	p.here.time, p.here.walBytes = ended, walBytes
+	if p.last = p.here; p.first.read == 0 {
+		p.first = p.here
 	}
 }
 

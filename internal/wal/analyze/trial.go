@@ -19,7 +19,9 @@ func (e estimate) times(factor float64) estimate {
 	return estimate{e.bytes * factor, e.compress * factor, e.decompress * factor}
 }
 
-func (e estimate) cost() Cost { return Cost{whole(e.bytes), e.compress, e.decompress} }
+func (e estimate) cost() Cost {
+	return Cost{Bytes: whole(e.bytes), CompressSeconds: e.compress, DecompressSeconds: e.decompress}
+}
 
 func whole(x float64) int64 { return int64(x + 0.5) }
 

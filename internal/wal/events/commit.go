@@ -18,8 +18,7 @@ type commit struct {
 
 	found []Event
 	// isUnclear means that a file of an unknown relation was replaced, by a TRUNCATE or by something harmless.
-	isUnclear  bool
-	lacksNames bool
+	isUnclear bool
 }
 
 // share is one table's part in an event.
@@ -42,7 +41,6 @@ func (c *commit) events() []Event {
 func (c *commit) add(kind Kind, object Object, row *catalog.Row, shares []share) *Event {
 	name := c.catalog.Name(row)
 	e := Event{Kind: kind, Object: object, Table: name.String(), Recovery: &Recovery{}, names: []catalog.Name{name}}
-	c.lacksNames = c.lacksNames || !name.IsKnown()
 	named := map[catalog.Key]bool{row.Key: true}
 	for _, s := range shares {
 		if s.table.Key != row.Key {
@@ -63,7 +61,6 @@ func (c *commit) add(kind Kind, object Object, row *catalog.Row, shares []share)
 }
 
 func (c *commit) addUnnamed(kind Kind, file xlog.Relation, note string) *Event {
-	c.lacksNames = true
 	c.found = append(c.found, Event{Kind: kind, Object: Table, Table: file.String(), Recovery: &Recovery{}, Notes: []string{note}})
 	return &c.found[len(c.found)-1]
 }
@@ -158,11 +155,9 @@ func (c *commit) sharesOf(kind Kind, rowsOf func(fileActivity) int64) (shares []
 func (c *commit) addTruncations() {
 	emptied := map[catalog.Key]bool{}
 	for _, f := range c.files {
-		// TRUNCATE keeps a file that is new in the same transaction. What cuts down an older one is VACUUM.
-		if f.emptied && c.catalog.Relation(f.file) == nil {
-			if table, _ := c.Owner(f.file); table != nil {
-				emptied[table.Key] = true
-			}
+		// TRUNCATE empties in place a file that is new in the same transaction. VACUUM does so too, but changes no row of pg_class.
+		if table, _ := c.Owner(f.file); f.emptied && table != nil {
+			emptied[table.Key] = true
 		}
 	}
 	var shares []share
@@ -210,7 +205,7 @@ func (c *commit) unexplainedDrops() (shares []share) {
 		switch row := c.catalog.Relation(file); {
 		case catalog.IsInitial(file) || row != nil && !row.IsUserTable():
 		case c.createsFile:
-			c.isUnclear, c.lacksNames = true, true
+			c.isUnclear = true
 		case row != nil:
 			shares = append(shares, share{table: row})
 		default:

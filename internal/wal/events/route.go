@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/pg/catalog"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
@@ -222,7 +223,7 @@ func (l *line) storedBeforeSince(ctx context.Context, first walfile.LSN) (walfil
 func (l *line) read(ctx context.Context) (*Report, error) {
 	starts, err := l.starts(ctx)
 	for err == nil {
-		s := &scan{line: l, canGoBack: len(starts) > 1}
+		s := &scan{line: l, catalog: catalog.New(), canGoBack: len(starts) > 1}
 		if err = s.run(ctx, starts[0]); err == nil {
 			return &s.report, nil
 		} else if errors.Is(err, errStartEarlier) {

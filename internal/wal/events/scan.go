@@ -24,6 +24,7 @@ type scan struct {
 	*line
 	canGoBack bool
 	report    Report
+	catalog   *catalog.Cluster
 	// first and last bound the WAL to read, for the progress.
 	first, last walfile.LSN
 	// stopAt is the end of the segment in which a commit came after the span. Commits are not quite in order of time.
@@ -35,7 +36,6 @@ type scan struct {
 type stretch struct {
 	start, position walfile.LSN
 	generation      int // the place in the path of the current timeline
-	catalog         *catalog.Cluster
 	open            openTransactions
 	// ahead are the backups that have not been tried, until one is loaded as base.
 	ahead []Backup
@@ -69,7 +69,8 @@ func (s *scan) run(ctx context.Context, from walfile.LSN) error {
 }
 
 func (s *scan) readStretch(ctx context.Context, from walfile.LSN) error {
-	s.stretch = stretch{start: from, position: from, catalog: catalog.New(), open: newOpenTransactions()}
+	s.catalog.Skip()
+	s.stretch = stretch{start: from, position: from, open: newOpenTransactions()}
 	for s.generation+1 < len(s.path) && s.path[s.generation+1].Begin < from {
 		s.generation++
 	}
@@ -187,7 +188,8 @@ func (s *scan) end(r *xlog.Record, end xlog.TransactionEnd) (err error) {
 		isWhole := s.wholeFrom != 0 && !xlog.XidPrecedes(end.Xid, s.wholeFrom)
 		c := commit{catalog: s.catalog, Transaction: t, activity: done, minRows: s.MinRows}
 		found := c.events()
-		if s.canGoBack && (!isWhole || s.base == nil && c.lacksNames) {
+		lacksRelation := c.isUnclear || slices.ContainsFunc(found, func(e Event) bool { return e.names == nil })
+		if s.canGoBack && (!isWhole || s.base == nil && lacksRelation) {
 			err = errStartEarlier
 			return
 		}
@@ -217,7 +219,7 @@ func (s *scan) explain(r *xlog.Record, e *Event) {
 		e.Notes = append(e.Notes, "a number stands for a name: "+s.whyUnnamed())
 	}
 	if len(e.names) > 0 && e.names[0].Assumed {
-		e.Notes = append(e.Notes, "a part of the name is the one in a later backup, or the one that initdb gives")
+		e.Notes = append(e.Notes, "the name may have been another at that time: a part of it is from a later backup, from before a hole in the WAL, or from initdb")
 	}
 	if e.AtLeast {
 		e.Notes = append(e.Notes, "the transaction may have begun before the WAL that is left, and changed more rows")
