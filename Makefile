@@ -27,7 +27,7 @@ test: deps
 # Backups and restores under load, kills and full disks, on every store, and under Patroni.
 soak:
 	@scripts/install-test-deps --soak
-	go test -count=1 -timeout 60m -tags soak -run '^TestSoak' ./internal/e2e ./internal/backup ./internal/compress/pack ./internal/pg/toast
+	go test -count=1 -timeout 60m -tags soak -run '^TestSoak' ./internal/e2e ./internal/backup ./internal/compress/pack ./internal/pg/toast ./walcodec
 
 # The race detector needs cgo; the product does not. The receiver's tests need a server, which -short leaves out.
 race:

@@ -3,6 +3,11 @@
 //	datafile/make-clusters /tmp/clusters apt pgbench
 //	go run ./datafile /tmp/clusters/*
 //
+// For GIN pages alone:
+//
+//	datafile/make-clusters /tmp/gin search places
+//	go run ./datafile -gin /tmp/gin/*
+//
 // Each argument is a folder of snapshots of one cluster. The first snapshot is coded
 // whole, and each other one against the one before. zstd -3 gets each whole file, or
 // the changed pages of each file. Its times are user time, so without I/O.
@@ -30,6 +35,8 @@ import (
 var (
 	chunkSize = flag.Int("chunk", 4<<20, "`bytes` in a chunk")
 	runs      = flag.Int("runs", 3, "how often to time each step; the least counts")
+	onlyGin   = flag.Bool("gin", false, "measure only the files of GIN indexes")
+	match     = flag.String("match", "*", "measure only the files whose names match this `pattern`")
 	profile   = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 )
 
@@ -84,11 +91,23 @@ func run() error {
 func readFiles(root string) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	return files, fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files[name], err = os.ReadFile(filepath.Join(root, name))
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if matches, err := filepath.Match(*match, entry.Name()); !matches {
+			return err
+		}
+		file, err := os.ReadFile(filepath.Join(root, name))
+		if !*onlyGin || isGin(file) {
+			files[name] = file
 		}
 		return err
 	})
+}
+
+// isGin reports whether a file starts with GIN's metapage.
+func isGin(file []byte) bool {
+	return len(file) >= page.Size && page.GinFlags(file[:page.Size]) == page.GinMeta
 }
 
 type job struct {

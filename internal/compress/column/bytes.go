@@ -167,6 +167,9 @@ func (d *Decoder) bytes(dst []byte) {
 	} else if op == bytesPieces && d.Extended {
 		d.pieces(dst)
 		return
+	} else if op == bytesPlanes && d.Extended {
+		d.planes(dst)
+		return
 	}
 	coded := d.take(d.count(len(d.in)))
 	switch {

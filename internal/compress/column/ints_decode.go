@@ -37,6 +37,14 @@ func (d *Decoder) ints(dst []uint64, width, depth int) {
 		d.runs(dst, width, depth)
 	case intsMixed:
 		d.mixedInts(dst)
+	case intsSigned:
+		if d.require(d.Extended) {
+			d.signed(dst, width, depth)
+		}
+	case intsDecimal:
+		if d.require(d.Extended && (width == 4 || width == 8)) {
+			d.decimal(dst, width, depth)
+		}
 	default:
 		d.failed = true
 	}

@@ -36,6 +36,7 @@ func (e *Encoder) ints(values []uint64, width int, allowed transforms, depth int
 	// Among wide numbers even a smaller share of one value, a zero or a default, hides the others' order.
 	case allowed&maySparse != 0 && (5*count >= 4*size || 2*count >= size && isWide(s.values)):
 		e.sparse(values, commonest, width, allowed, depth)
+	case e.Extended && allowed&mayScale != 0 && e.decimal(values, s.values, width, depth):
 	default:
 		e.transform(values, s, width, allowed, depth)
 	}
@@ -55,6 +56,8 @@ func (e *Encoder) transform(values []uint64, s sample, width int, allowed transf
 		}
 	case intsDelta:
 		e.delta(values, width, depth)
+	case intsSigned:
+		e.signed(values, width, depth)
 	case intsSplit:
 		e.split(values, width, allowed, depth)
 	default:
@@ -63,6 +66,9 @@ func (e *Encoder) transform(values []uint64, s sample, width int, allowed transf
 			// One value far below the others would add to the size of them all.
 			s.values[0] = lowest
 			e.transform(values, s, width, allowed, depth)
+		} else if highest-lowest > maxBinned && high-low < 1<<32 {
+			// A few values far above the others would leave them all raw.
+			e.split(values, width, maySparse, depth)
 		} else {
 			e.flat(values, width, lowest, highest)
 		}

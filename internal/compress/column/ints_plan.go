@@ -141,6 +141,12 @@ func (e *Encoder) choose(s sample, shift uint, width int, allowed transforms) (o
 	if varying < 256 || least < 3*e.leastSaving(len(values))/2 {
 		return op, least
 	}
+	if e.Extended && allowed&mayScale != 0 && varying>>(8*width-1) != 0 && width > 1 {
+		for i, v := range values {
+			differences[i] = simd.Fold(v, unused)
+		}
+		try(intsSigned, e.flatCost(differences, s.columnSize)+n*bit/16)
+	}
 	if allowed&mayDictionary != 0 {
 		try(intsDictionary, e.dictionaryCost(values, width, s.columnSize))
 	}

@@ -102,7 +102,7 @@ func (m *measurer) measure(sizes []uint64, fields []field) {
 				_, highest := simd.Bounds(values.forms)
 				m.require(highest <= countPointer)
 			}
-			values.bodies = m.newRows(len(sizes), &m.parts, m.depth)
+			values.bodies = m.stringField(len(sizes), m.strings, m.depth)
 			measureStrings(sizes, skip, values)
 			m.strings = append(m.strings, values)
 		default:
@@ -139,7 +139,9 @@ func (d *Decoder) putFields(buf []byte, places []place, fields []field, strings 
 	for _, f := range fields {
 		switch {
 		case f.isNumber():
-			d.putNumbers(buf[skip:], places, values, int(f))
+			if f != maxNumberField || !d.relative(buf, places, skip, values) {
+				d.putNumbers(buf[skip:], places, values, int(f))
+			}
 			skip += uint32(f)
 			continue
 		case f.isString():

@@ -155,10 +155,10 @@ func (e *Encoder) layout(rows []Span, l layout, strings []stringField, p rowsPla
 		}
 		e.rows(bitmaps, inner)
 	}
-	for _, s := range strings {
+	for i, s := range strings {
 		inner.opens = e.mayOpen(s)
 		e.ints(s.forms, 1, forCounts, 0)
-		e.rows(s.bodies, inner)
+		e.stringField(s.bodies, strings[:i], inner)
 	}
 
 	defer e.places.release(e.places.used)
@@ -223,8 +223,9 @@ func (e *Encoder) numberRun(places []place, fields []field) (rest []field, size 
 		if size+width <= known && le.Uint64(varying[size+simd.Window-known:])&mask == 0 {
 			e.op(intsConstant, le.Uint64(e.buf[places[0].At+size:])&mask)
 		} else {
-			gather(values, e.buf[size:], places, mask)
-			e.ints(values, int(width), anyTransform, 0)
+			if gather(values, e.buf[size:], places, mask); width != 8 || size < 8 || !e.relative(values, places, size) {
+				e.ints(values, int(width), anyTransform, 0)
+			}
 		}
 		size += width
 	}

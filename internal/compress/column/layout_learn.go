@@ -44,6 +44,8 @@ func (l *learner) learn(prefix uint32) []field {
 			l.keep(func(c *cursor) bool { return c.at >= c.end })
 			l.flushAligned()
 			return l.fields
+		case ended > l.tolerated() && l.takePadding():
+			continue // an index key is padded to 8 bytes, and some need none
 		case ended > l.tolerated() || l.run == maxRun:
 			return l.finishWithRest()
 		case ended > 0:

@@ -39,6 +39,7 @@ const (
 	bytesZstd
 	bytesPieces // only if Extended
 	bytesMixed  // only if Extended
+	bytesPlanes // only if Extended
 )
 
 // Operations on a column of numbers.
@@ -53,7 +54,10 @@ const (
 	intsDictionary
 	intsSparse
 	intsRuns
-	intsMixed // only if Extended
+	intsMixed    // only if Extended
+	intsSigned   // only if Extended
+	intsDecimal  // only if Extended
+	intsRelative // only if Extended, for a field of a layout
 )
 
 // Operations on a column of rows.
@@ -67,6 +71,9 @@ const (
 	rowsTerminated // from here on, only if Extended
 	rowsChunks
 	rowsValues
+	rowsNumbered
+	rowsPredicted // this and the next only for a field of a layout
+	rowsQuoting
 )
 
 // Widths, in bytes, of the numbers that operations use themselves.

@@ -76,6 +76,10 @@ func (d *Decoder) rows(dst []Span, s *space, depth int) {
 		if d.require(d.Extended) {
 			d.valueRows(dst, s, depth)
 		}
+	case rowsNumbered:
+		if d.require(d.Extended) {
+			d.numbered(dst, s, depth)
+		}
 	default:
 		d.failed = true
 	}

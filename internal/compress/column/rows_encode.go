@@ -35,6 +35,10 @@ func (e *Encoder) concat(rows []Span) {
 	defer e.bytes.release(e.bytes.used)
 	e.op(rowsConcat)
 	joined := e.join(rows, e.sizes(rows))
+	if e.Extended && isFloatArray(joined) {
+		e.planes(joined)
+		return
+	}
 	e.rowText(joined, e.zstdFor(joined, len(rows)))
 }
 

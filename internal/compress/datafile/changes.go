@@ -11,16 +11,17 @@ import (
 // A change's code says what it adds, the state of that line pointer, and how many
 // it drops. The item of the first one that it drops is the replaced item.
 const (
-	addNothing    = iota
-	addBare       // a line pointer with no item
-	addSameItem   // the replaced item
-	addSameRow    // a heap tuple with the replaced tuple's row
-	addEditedRow  // a heap tuple whose row is a patch of any dropped tuple's
-	addNewRow     // a heap tuple
-	addKeyBefore  // an index tuple with the key of the old item before
-	addKeyAfter   // an index tuple with the key of the replaced item, or else of the next old one
-	addIndexTuple // any index tuple
-	addPatched    // any item, as a patch of the replaced one, if there is one
+	addNothing     = iota
+	addBare        // a line pointer with no item
+	addSameItem    // the replaced item
+	addSameRow     // a heap tuple with the replaced tuple's row
+	addEditedRow   // a heap tuple whose row is a patch of any dropped tuple's
+	addNewRow      // a heap tuple
+	addKeyBefore   // an index tuple with the key of the old item before
+	addKeyAfter    // an index tuple with the key of the replaced item, or else of the next old one
+	addIndexTuple  // any index tuple
+	addPatched     // any item, as a patch of the replaced one, if there is one
+	addEditedEntry // the replaced GIN entry with other postings
 	addLimit
 
 	addMask      = 15
@@ -125,6 +126,8 @@ func (e *encoder) chooseAdd(c *change, form pagemodel.Form) uint32 {
 		return addNewRow
 	case page.IndexTupleSize(item) != len(item):
 		return addPatched
+	case e.relation.PlanEntryEdit(item, replaced):
+		return addEditedEntry
 	}
 	for _, adds := range [...]uint32{addKeyBefore, addKeyAfter} {
 		if key, flags, ok := keyOf(c.neighbour(f.old, adds)); ok && flags == page.IndexFlags(item) && bytes.Equal(key, item[page.IndexHeaderSize:]) {
@@ -179,7 +182,10 @@ func (e *encoder) putAdded(c *change, block uint32) {
 		e.tidBlocks.Put(page.ReadTID(item).Block)
 		e.tidOffsets.Put(uint32(page.ReadTID(item).Offset))
 	case addIndexTuple:
-		e.inserted.PutTuple(item)
+		e.inserted.PutTuple(item, pagemodel.MethodOf(f.page))
+	case addEditedEntry:
+		e.relation.PlanEntryEdit(item, c.replaced(f.old))
+		e.relation.PutEntryEdit()
 	case addPatched:
 		e.putEdit(len(item), f.page.Item(lp), c.replaced(f.old))
 	}
@@ -293,6 +299,9 @@ func (d *decoder) takeAdded(c *change, old page.Image, block uint32) {
 		tuple, ok := d.items.AppendTuples(d.editor.items[d.editor.used:d.editor.used], d.inserted, 1)
 		d.require(ok)
 		d.room(c, len(tuple))
+	case addEditedEntry:
+		tuple := d.items.TakeEntryEdit(&d.relation, c.replaced(old))
+		copy(d.room(c, len(tuple)), tuple)
 	case addPatched:
 		base := c.replaced(old)
 		d.takePatch(&d.edits, d.room(c, d.takeLength(base)), base, 0)

@@ -17,6 +17,7 @@ const (
 	pageHeap     = 2
 	pageIndex    = 3
 	pageChanges  = 4 // the previous version, with changed items
+	pageLists    = 5 // the leaf of a GIN posting tree
 	pageForm     = 7
 
 	validChecksum = 1 << 3
@@ -115,16 +116,23 @@ func (e *encoder) putPage(data, old []byte, block uint32) bool {
 	if len(data) == page.Size && le.Uint16(data[page.ChecksumAt:]) != 0 && le.Uint16(data[page.ChecksumAt:]) == page.Checksum(data, block) {
 		code = validChecksum
 	}
+	isLeaf := len(data) == page.Size && page.GinFlags(data) == page.GinPostingLeaf
 	// A page that will be coded whole is better off with its items in order.
-	rotated := len(old) == 0 && rotateHighKey(data)
+	rotated := len(old) == 0 && !isLeaf && rotateHighKey(data)
 	if !parse(p, data) {
 		if rotated {
 			rotatePointers(data, -1)
 		}
-		if e.pageCodes.Put(code | pageUnparsed); code == validChecksum {
+		if code == validChecksum {
 			le.PutUint16(data[page.ChecksumAt:], 0)
 		}
-		e.patcher.plan(data, old, 0, 1)
+		// A patch's new bytes cost more than postings do.
+		if e.patcher.plan(data, old, 0, 1); isLeaf && 2*(page.Size-e.patcher.copied) > page.Image(data).Lower() {
+			e.pageCodes.Put(code | pageLists)
+			e.relation.PutLists(data, pagemodel.LeafLists)
+			return true
+		}
+		e.pageCodes.Put(code | pageUnparsed)
 		e.patcher.put(&e.unparsed, data)
 		return false
 	}
@@ -219,6 +227,9 @@ func (d *decoder) takePage(data, old []byte, block, code uint32) {
 		d.failed = true
 	case code == pageUnparsed|validChecksum:
 		d.takePatch(&d.unparsed, data, old, 0)
+	case code&^validChecksum == pageLists:
+		lists, ok := d.items.AppendLists(data[:0:page.Size], &d.relation, page.Size)
+		d.require(ok && len(lists) == page.Size)
 	case form == pageChanges || (form == pageHeap || form == pageIndex) && code&sameSpecial == 0:
 		d.takeParsedPage(data, old, block, code)
 	default:

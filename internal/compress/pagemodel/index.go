@@ -17,7 +17,32 @@ const (
 	itemOther
 	itemBare    // a line pointer with no item
 	itemEarlier // the earlier version has it
+
+	// Only in an Extended Set:
+	itemRemembered // a GIN entry, or another tuple that joins the History
+	itemPending    // of GIN's pending list
 )
+
+// A Method is what the encoder knows about the index that some tuples belong to.
+type Method uint8
+
+// The methods.
+const (
+	OtherMethod Method = iota
+	GinPending
+	Gist
+)
+
+// MethodOf returns the method of a page's tuples.
+func MethodOf(image page.Image) Method {
+	switch {
+	case page.GinFlags(image)&(page.GinPending|page.GinDeleted) != 0:
+		return GinPending
+	case page.IsGist(image):
+		return Gist
+	}
+	return OtherMethod
+}
 
 func newIndexState(form, pointer, extra uint32) uint32 {
 	return form | (pointer^page.Normal)<<3 | extra<<5
@@ -35,6 +60,8 @@ type IndexGroups struct {
 	others                       column.Rows
 	postingCounts, postingBlocks column.Ints
 	tids, pivotTIDs              tidGroups
+	recall                       recallGroups
+	relation                     *Relation
 }
 
 // tidGroups hold a series of TIDs. Within one block they tend to follow each other.
@@ -46,9 +73,15 @@ type tidGroups struct {
 // NewIndexGroups returns further groups, for tuples that do not come in key order.
 func (r *Relation) NewIndexGroups() *IndexGroups { return r.newIndexGroups(KindInsertedKey) }
 
+func (r *Relation) newTIDGroups() tidGroups {
+	return tidGroups{blocks: r.ints(kindTIDBlock), offsets: r.ints(kindTIDOffset), steps: r.ints(kindTIDStep)}
+}
+
 func (r *Relation) newIndexGroups(keys Kind) *IndexGroups {
-	tids := tidGroups{blocks: r.ints(kindTIDBlock), offsets: r.ints(kindTIDOffset), steps: r.ints(kindTIDStep)}
+	tids := r.newTIDGroups()
 	return &IndexGroups{
+		relation:      r,
+		recall:        recallGroups{codes: r.ints(kindRecall), distances: r.ints(kindRecallDistance)},
 		states:        r.ints(kindIndexState),
 		keys:          r.rows(keys, column.Fields, 0),
 		pivotKeys:     r.rows(kindPivotKey, column.Fields, 0),
@@ -87,8 +120,19 @@ func (g *tidGroups) takeOffset(block uint32) page.TID {
 	return g.last
 }
 
-func (g *IndexGroups) putTuple(tuple []byte, pointer uint32) {
+func (g *IndexGroups) putTuple(tuple []byte, pointer uint32, method Method) {
 	flags, form, tids, keys := page.IndexFlags(tuple), uint32(itemTuple), &g.tids, &g.keys
+	switch {
+	case method == OtherMethod && !page.MayBeGinEntry(tuple) || !g.relation.set.Extended:
+	case isEntry(tuple) || method == Gist && g.relation.History != nil:
+		g.states.Put(newIndexState(itemRemembered, pointer, flags))
+		g.putRemembered(tuple)
+		return
+	case method == GinPending:
+		g.states.Put(newIndexState(itemPending, pointer, flags))
+		g.relation.pendingGroups().put(tuple)
+		return
+	}
 	if flags&page.IndexAlternate != 0 {
 		if key, postings := page.Postings(tuple); len(postings) > 0 {
 			g.states.Put(newIndexState(itemPosting, pointer, flags))
@@ -98,6 +142,10 @@ func (g *IndexGroups) putTuple(tuple []byte, pointer uint32) {
 		form, tids, keys = itemPivot, &g.pivotTIDs, &g.pivotKeys
 	}
 	g.states.Put(newIndexState(form, pointer, flags))
+	putPlain(keys, tids, tuple)
+}
+
+func putPlain(keys *column.Rows, tids *tidGroups, tuple []byte) {
 	keys.Put(tuple[page.IndexHeaderSize:])
 	tid := page.ReadTID(tuple)
 	tids.blocks.Put(tid.Block)
@@ -106,22 +154,32 @@ func (g *IndexGroups) putTuple(tuple []byte, pointer uint32) {
 
 // takeIndexTuple pushes a tuple on the builder's items, and returns its length.
 func (d *Decoder) takeIndexTuple(g *IndexGroups, state indexState) int {
-	tids, keys := &g.tids, &g.keys
-	if state.form() == itemPivot {
-		tids, keys = &g.pivotTIDs, &g.pivotKeys
-	}
-	key := keys.Take()
-	length := page.IndexHeaderSize + len(key)
-	if !d.require(length < page.Size && length%8 == 0 && state.form() <= itemPosting) {
+	switch form, flags := state.form(), state.extra(); {
+	case form == itemTuple:
+		return len(d.takePlain(g.keys.Take(), &g.tids, flags))
+	case form == itemPivot:
+		return len(d.takePlain(g.pivotKeys.Take(), &g.pivotTIDs, flags))
+	case form == itemPosting:
+		return d.takePostings(g, g.keys.Take(), flags)
+	case !d.require(form >= itemRemembered && g.relation.set.Extended):
 		return 0
+	case form == itemRemembered:
+		return d.takeRemembered(g, flags)
+	default:
+		return d.takePending(g.relation.pendingGroups(), flags)
 	}
-	if state.form() == itemPosting {
-		return d.takePostings(g, key, state.extra())
+}
+
+// takePlain pushes a tuple that is a TID and a key on the builder's items, and returns it.
+func (d *Decoder) takePlain(key []byte, tids *tidGroups, flags uint32) []byte {
+	length := page.IndexHeaderSize + len(key)
+	if !d.require(length < page.Size && length%8 == 0) {
+		return nil
 	}
 	tuple := d.builder.Items.Push(length)
-	page.PutIndexHeader(tuple, tids.takeOffset(tids.blocks.Take()), state.extra())
+	page.PutIndexHeader(tuple, tids.takeOffset(tids.blocks.Take()), flags)
 	copy(tuple[page.IndexHeaderSize:], key)
-	return length
+	return tuple
 }
 
 // takePlainTuples adds count tuples of the form itemTuple to the page. They are most of a B-tree.
@@ -172,7 +230,7 @@ func (g *IndexGroups) putPostings(key, postings []byte) {
 func (d *Decoder) takePostings(g *IndexGroups, key []byte, flags uint32) int {
 	count, listAt := int(g.postingCounts.Take()), page.IndexHeaderSize+len(key)
 	length := listAt + count*page.TIDSize
-	if !d.require(count > 0 && count <= page.MaxPostings && length < page.Size) {
+	if !d.require(count > 0 && count <= page.MaxPostings && length < page.Size && listAt%8 == 0) {
 		return 0
 	}
 	tuple := d.builder.Items.Push(length)
@@ -188,6 +246,7 @@ func (d *Decoder) takePostings(g *IndexGroups, key []byte, flags uint32) int {
 
 func putIndexItems(c *Context, image page.Image) {
 	g, pages := c.Relation.IndexGroups(), c.Relation.pages
+	method := MethodOf(image)
 	next, missed := 0, 0 // where to look in the earlier version; how many items were not found there since the last that was
 	for i := range image.Count() {
 		lp := image.Pointer(i)
@@ -207,7 +266,7 @@ func putIndexItems(c *Context, image page.Image) {
 			missed++
 		}
 		if page.IndexTupleSize(item) == lp.Length() {
-			g.putTuple(item, lp.State())
+			g.putTuple(item, lp.State(), method)
 		} else {
 			g.states.Put(newIndexState(itemOther, lp.State(), uint32(len(item)-lp.Length())))
 			g.others.Put(item)
@@ -262,7 +321,7 @@ func (d *Decoder) takeIndexItems(c *Context, count int) {
 }
 
 // PutTuple codes an index tuple that is not on a page. It must be a slice of the Set's buffer.
-func (g *IndexGroups) PutTuple(tuple []byte) { g.putTuple(tuple, page.Normal) }
+func (g *IndexGroups) PutTuple(tuple []byte, method Method) { g.putTuple(tuple, page.Normal, method) }
 
 // AppendTuples takes count tuples that PutTuple has put, and appends them from the last to the first.
 func (d *Decoder) AppendTuples(dst []byte, g *IndexGroups, count int) ([]byte, bool) {

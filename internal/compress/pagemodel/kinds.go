@@ -31,6 +31,18 @@ const (
 	kindPostingCount
 	kindPostingBlock
 	kindOtherItem
+	kindRecall
+	kindRecallDistance
+	kindListCount
+	kindListBlock
+	kindListStart
+	kindListStep
+	kindListOffset
+	kindListDrop
+	kindBetweenLists
+	kindTerm
+	kindTermCode
+	kindTermNumber
 	KindCount
 )
 
@@ -60,6 +72,18 @@ var kindNames = [KindCount]string{
 	kindPostingCount:   "index TIDs",
 	kindPostingBlock:   "index TIDs",
 	kindOtherItem:      "other page items",
+	kindRecall:         "items seen before",
+	kindRecallDistance: "items seen before",
+	kindListCount:      "GIN list lengths",
+	kindListBlock:      "GIN list starts",
+	kindListStart:      "GIN list starts",
+	kindListStep:       "GIN posting lists",
+	kindListOffset:     "GIN posting lists",
+	kindListDrop:       "GIN posting lists",
+	kindBetweenLists:   "GIN posting tree pages",
+	kindTerm:           "GIN pending keys",
+	kindTermCode:       "GIN pending lists",
+	kindTermNumber:     "GIN pending lists",
 }
 
 // String describes the groups of a kind below KindCount.

@@ -20,6 +20,7 @@ const (
 	Opaque Form = iota // not taken apart: the caller codes the bytes
 	Heap
 	Index // also any page with items that are not heap tuples
+	Lists // the leaf of a GIN posting tree, which has no items: the caller uses PutLists
 )
 
 // FormOf returns the form that suits a parsed page.
@@ -37,14 +38,19 @@ func FormOf(p *page.Page) Form {
 
 // A Relation holds the groups of one table or index.
 type Relation struct {
+	// History is shared by the relations of a frame of WAL. It is nil where tuples do not repeat.
+	History *History
+
 	set   *column.Set
 	owner uint32
 
 	// Made on first use, since a frame of WAL can have thousands of relations.
-	tuples [tupleUses][]*tupleGroup
-	pages  *pageGroups
-	heap   *heapGroups
-	index  *IndexGroups
+	tuples  [tupleUses][]*tupleGroup
+	pages   *pageGroups
+	heap    *heapGroups
+	index   *IndexGroups
+	gin     *ginGroups
+	pending *pendingGroups
 }
 
 // NewRelation returns a relation whose groups are in set, and have owner in their labels.

@@ -20,8 +20,8 @@ func transfer(t *testing.T, set *column.Set) (_ *column.Set, codedSize int) {
 	encoder := &column.Encoder{Effort: column.Effort{Sample: 64, BlockCount: 1 << 15}, Text: zstd, Bulk: zstd}
 	coded, err := set.Encode(nil, encoder, workers.New(1, func() *column.Encoder { return nil }))
 	pgtest.Must(t, err)
-	decoded := new(column.Set)
-	pgtest.Must(t, decoded.Decode(coded, 1<<20, new(column.Decoder), workers.New(1, func() *column.Decoder { return nil })))
+	decoded := &column.Set{Extended: set.Extended}
+	pgtest.Must(t, decoded.Decode(coded, 1<<24, new(column.Decoder), workers.New(1, func() *column.Decoder { return nil })))
 	return decoded, len(coded)
 }
 

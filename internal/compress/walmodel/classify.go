@@ -32,6 +32,10 @@ func (e *Encoder) classify(r *xlog.Record) {
 		if h.xidEnds[0] = 4; e.scanner.Magic() >= xlog.FirstWithMergedPrune {
 			h.xidEnds[0] = 6
 		}
+		// An image may be predicted from the main data, which therefore has to stay as it is.
+		if e.Set.Extended && len(r.Blocks) == 1 && len(r.Blocks[0].Image) == 0 {
+			h.role = rolePrune
+		}
 	}
 	e.head = h
 
@@ -110,6 +114,9 @@ func (e *Encoder) classifyImage(i int, b *xlog.Block) (pagemodel.Form, imagelz.M
 		if method = e.openImage(b); method == imagelz.Closed {
 			return pagemodel.Opaque, imagelz.Closed
 		}
+	}
+	if e.Set.Extended && page.GinFlags(b.Image) == page.GinPostingLeaf {
+		return pagemodel.Lists, method
 	}
 	return classifyPage(e.pages[i], b), method
 }

@@ -31,9 +31,12 @@ func (e *Encoder) putImage(sb *shapeBlock, b *xlog.Block, p *page.Page, xid uint
 	if sb.head.opened() != imagelz.Closed {
 		e.countOpened()
 	}
-	if sb.head.image() == pagemodel.Opaque {
-		g.holes.Put(uint32(b.HoleOffset) | uint32(b.HoleLength)<<16)
-		g.opaque.Put(b.Image)
+	if form := sb.head.image(); form == pagemodel.Opaque || form == pagemodel.Lists {
+		if g.holes.Put(uint32(b.HoleOffset) | uint32(b.HoleLength)<<16); form == pagemodel.Lists {
+			sb.relation.items.PutLists(b.Image, pagemodel.LeafLists)
+		} else {
+			g.opaque.Put(b.Image)
+		}
 		return
 	}
 	e.frame.pageLSNs[0].Put(uint32(p.Header.LSN))
@@ -64,9 +67,11 @@ func (d *Decoder) takeImage(sb *shapeBlock, b *xlog.Block, xid uint32, recalled 
 // appendImage appends the image as it is before any compression, and sets b's hole.
 func (d *Decoder) appendImage(dst []byte, sb *shapeBlock, b *xlog.Block, xid uint32) []byte {
 	g, p, at := d.imageGroups(sb.relation), &d.page, len(dst)
-	if sb.head.image() == pagemodel.Opaque {
+	if form := sb.head.image(); form == pagemodel.Opaque || form == pagemodel.Lists {
 		hole := g.holes.Take()
-		b.HoleOffset, b.HoleLength = uint16(hole), uint16(hole>>16)
+		if b.HoleOffset, b.HoleLength = uint16(hole), uint16(hole>>16); form == pagemodel.Lists {
+			return d.appendLists(dst, sb.relation)
+		}
 		return append(dst, g.opaque.Take()...)
 	}
 	p.Header = page.Header{

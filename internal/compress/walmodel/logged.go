@@ -93,7 +93,7 @@ func (s *shape) newOffset(main []byte) []byte {
 	if s.role == roleUpdate {
 		at = newOffsetAt
 	}
-	if s.role == roleNone || len(s.blocks) == 0 || len(main) < at+2 {
+	if s.role == roleNone || s.role == rolePrune || len(s.blocks) == 0 || len(main) < at+2 {
 		return nil
 	}
 	return main[at : at+2]

@@ -32,6 +32,8 @@ type model struct {
 	relations    []*relation
 	transactions transactions
 	known        knownTuples
+	chains       *hotChains // made on first use
+	history      pagemodel.History
 }
 
 // frameGroups are the groups that a frame has only once.
@@ -81,6 +83,8 @@ func (m *model) reset() {
 	m.shapes, m.shapeBlocks, m.relations = m.shapes[:0], 0, m.relations[:0]
 	m.transactions.reset(m)
 	m.known.reset()
+	m.history.Reset()
+	m.chains = nil
 }
 
 func (m *model) fill(groups []column.Ints, k pagemodel.Kind) {
@@ -120,6 +124,7 @@ func (r *relation) number() uint32 {
 func (m *model) addRelation(name xlog.Relation) *relation {
 	r := &relation{id: uint32(len(m.relations) + 1), name: name, shared: m.Set.Extended && name == xlog.Relation{}}
 	r.items = pagemodel.NewRelation(&m.Set, r.id)
+	r.items.History = &m.history
 	m.relations = append(m.relations, r)
 	return r
 }

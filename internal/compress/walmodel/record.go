@@ -48,6 +48,9 @@ func (e *Encoder) putRecord(r *xlog.Record) {
 		le.PutUint16(field, offset-*last)
 		*last = offset
 		e.noteTuple(e.buf, s, r, tx, offset)
+		e.noteUpdate(s, r, main, offset)
+	} else if s.role == rolePrune {
+		e.togglePrune(s, r, main, false)
 	}
 	e.transactions.toggleRelativeXids(main, s, r.Xid)
 	e.transactions.leave(r.Xid, s)
@@ -105,6 +108,9 @@ func (d *Decoder) takeRecord(prev uint64) bool {
 		*last += le.Uint16(field)
 		le.PutUint16(field, *last)
 		d.noteTuple(d.out, s, r, tx, *last)
+		d.noteUpdate(s, r, d.out[at:], *last)
+	} else if s.role == rolePrune && d.valid() {
+		d.togglePrune(s, r, d.out[at:], true)
 	}
 	if s.oldRowAt > 0 {
 		d.out = append(page.AppendLoggedHeader(d.out, oldMasks), oldRow...)
@@ -162,18 +168,26 @@ func (e *Encoder) putData(s *shape, b *shapeBlock, data []byte, tx *transaction)
 	case dataTuples:
 		e.putTuples(b, data)
 	case dataIndexTuples:
-		e.putIndexTuples(b, data)
+		e.putIndexTuples(s, b, data)
 	case dataIndexEntry:
 		e.putIndexEntry(b, data, tx)
 	default:
-		b.data.Put(data)
+		if e.hasLists(s) {
+			b.relation.items.PutLists(data, actionLists)
+		} else {
+			b.data.Put(data)
+		}
 	}
 }
 
 func (d *Decoder) takeData(s *shape, b *shapeBlock, oldRow []byte, tx *transaction) {
 	switch b.head.data() {
 	case dataOpaque:
-		d.out = append(d.out, b.data.Take()...)
+		if d.hasLists(s) {
+			d.out = d.appendLists(d.out, b.relation)
+		} else {
+			d.out = append(d.out, b.data.Take()...)
+		}
 	case dataTuple:
 		masks, row := d.takeTuple(&b.masks, b.relation, s.role.tuples())
 		d.out = append(page.AppendLoggedHeader(d.out, masks), row...)
@@ -186,7 +200,7 @@ func (d *Decoder) takeData(s *shape, b *shapeBlock, oldRow []byte, tx *transacti
 	case dataTuples:
 		d.takeTuples(b)
 	case dataIndexTuples:
-		d.takeIndexTuples(b)
+		d.takeIndexTuples(s, b)
 	case dataIndexEntry:
 		d.takeIndexEntry(b, tx)
 	}

@@ -21,6 +21,7 @@ const (
 	roleNone role = iota
 	roleInsert
 	roleUpdate
+	rolePrune // only in an Extended Set
 )
 
 // dataForm is how a block's data is taken apart.
@@ -59,9 +60,9 @@ func unpackHead(packed uint64) head {
 }
 
 // defined reports whether the format gives h a meaning.
-func (h head) defined() bool {
+func (h head) defined(extended bool) bool {
 	const bothMains = xlog.HasShortMain | xlog.HasLongMain
-	return h.role <= roleUpdate && h.extras < bothMains && (h.oldRowAt == 0 || h.blocks > 0)
+	return (h.role <= roleUpdate || h.role == rolePrune && extended) && h.extras < bothMains && (h.oldRowAt == 0 || h.blocks > 0)
 }
 
 // blockHead is a block reference without its numbers and lengths.
@@ -264,14 +265,14 @@ func (e *Encoder) defineShape() *shape {
 
 func (d *Decoder) defineShape() *shape {
 	h := unpackHead(uint64(d.frame.shapeHeads[0].Take()) | uint64(d.frame.shapeHeads[1].Take())<<32)
-	if !d.hasRoomFor(h) || !h.defined() {
+	if !d.hasRoomFor(h) || !h.defined(d.Set.Extended) {
 		return nil
 	}
 	blocks := make([]shapeBlock, h.blocks)
 	record := xlog.Record{Rmgr: h.rmgr, Info: h.info, Extras: h.extras, Blocks: make([]xlog.Block, h.blocks)}
 	for i := range blocks {
 		b := &blocks[i]
-		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index || b.head.data() > dataIndexEntry ||
+		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index && !d.Set.Extended || b.head.data() > dataIndexEntry ||
 			b.head&zstdImage != 0 && !d.Set.Extended {
 			return nil
 		}

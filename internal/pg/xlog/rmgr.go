@@ -7,7 +7,8 @@ const (
 	rmgrDatabase    = 4
 	RmgrHeap2       = 9
 	RmgrHeap        = 10
-	RmgrBtree       = 11 // Hash and Gin follow
+	RmgrBtree       = 11 // Hash follows
+	RmgrGin         = 13
 	RmgrGist        = 14
 	rmgrBRIN        = 17
 	rmgrGeneric     = 20
@@ -29,6 +30,12 @@ const (
 const (
 	Heap2Prune       = 0x10
 	Heap2MultiInsert = 0x50
+)
+
+// Records of RmgrGin that add tuples to the pending list.
+const (
+	GinUpdateMeta     = 0x60
+	GinInsertListPage = 0x70
 )
 
 // FirstWithMergedPrune is the magic of PostgreSQL 17, which made one record of
