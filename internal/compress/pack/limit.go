@@ -6,6 +6,9 @@ import "github.com/pgcinch/pgcinch/internal/pg/xlog"
 // It bounds the time of a fetch, and what one damaged byte loses.
 const MaxWAL = 4 << 30
 
+// maxStored makes a pack full too. What shrinks little is slow to download, and much of it to decode.
+const maxStored = 256 << 20
+
 // What else takes a Reader time, counted as the bytes of WAL that take as long.
 const (
 	recordWork = 256
@@ -25,5 +28,5 @@ func imageWork(r *xlog.Record, i int) int64 {
 
 // Full reports whether the caller should close the pack and start another. Add still works.
 func (w *Writer) Full() bool {
-	return w.content+w.history.work >= MaxWAL || len(w.history.pages.numbers) == maxPages
+	return w.content+w.history.work >= MaxWAL || w.size >= maxStored || len(w.history.pages.numbers) == maxPages
 }

@@ -53,7 +53,7 @@ func NewWriter(dst io.Writer) *Writer {
 
 func newColumnEncoder() *column.Encoder {
 	return &column.Encoder{
-		Effort: column.Effort{Sample: 128, BlockCount: 1 << 16},
+		Effort: column.Effort{Sample: 128, BlockCount: 1 << 16, OpenRatio: 4, PglzRounds: 1},
 		Text:   general.ZstdBlocks{Level: general.ZstdBetter},
 		Bulk:   general.ZstdBlocks{Level: general.ZstdBetter},
 	}
