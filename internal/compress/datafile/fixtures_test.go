@@ -113,3 +113,27 @@ func TestRecordFixtures(t *testing.T) {
 		pgtest.Must(t, os.WriteFile(fmt.Sprintf("testdata/pg%d%s.zip", major, fingerprint(out.Bytes())), out.Bytes(), 0o644))
 	}
 }
+
+// TestRecordToastFixture records tables whose values are compressed, in their rows and in TOAST tables.
+func TestRecordToastFixture(t *testing.T) {
+	if !*recordFixtures {
+		t.Skip("needs -record")
+	}
+	s := pgtest.Start(t, pgtest.Options{Major: 18})
+	psql := s.Command("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--set=n=200", "--file=-", "--command=CHECKPOINT")
+	psql.Stdin = bytes.NewReader(pgtest.ReadFile(t, "../../../walcodec/testdata/toast.sql"))
+	pgtest.Must(t, psql.Run())
+	var c Coder
+	var out bytes.Buffer
+	z := zip.NewWriter(&out)
+	for file := range strings.FieldsSeq(s.SQL(`SELECT pg_relation_filepath(unnest(ARRAY[oid, reltoastrelid])) FROM pg_class
+		WHERE relnamespace = 'toasted'::regnamespace AND relkind = 'r' ORDER BY 1`)) {
+		data := pgtest.ReadFile(t, filepath.Join(s.DataDir, file))
+		w, err := z.CreateHeader(&zip.FileHeader{Name: path.Base(file) + "/0-whole" + fingerprint(data)})
+		pgtest.Must(t, err)
+		_, err = w.Write(roundTrip(t, &c, Chunk{Data: data}, nil))
+		pgtest.Must(t, err)
+	}
+	pgtest.Must(t, z.Close())
+	pgtest.Must(t, os.WriteFile("testdata/toast"+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
+}
