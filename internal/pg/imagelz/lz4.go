@@ -35,7 +35,8 @@ func (c *LZ4Compressor) Append(dst, src []byte, size int) []byte {
 	out, s := dst[len(dst):][:room], simd.LZ4State{At: 1, Tries: 63}
 	for lastStart := len(src) - lz4MatchMargin; ; {
 		simd.LZ4(&s, out, src, &c.latest, factor, mask)
-		at, earlier := s.At, 0
+		at := s.At
+		var earlier int
 		// The longer it finds nothing, the more positions it skips.
 		for tries := s.Tries; ; at, tries = at+max(tries>>6, 1), tries+1 {
 			if at+max(tries>>6, 1) > lastStart+1 {

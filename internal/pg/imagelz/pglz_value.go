@@ -7,8 +7,8 @@ import (
 	"github.com/pgcinch/pgcinch/internal/sys/simd"
 )
 
-// The server's own search is too slow to repeat for values, which are much of a restore
-// where they occur. So a PglzCompressor has a better hash and makes only a few tries, and
+// Values can be nearly all of a restore, and the server's own search is too slow to repeat
+// for so much. So a PglzCompressor has a better hash and makes only a few tries, and
 // is given a hint wherever the server chose another match. docs/formats/toast.md specifies it.
 
 // A Hint overrules one search.

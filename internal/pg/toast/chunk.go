@@ -1,5 +1,5 @@
-// Package toast reads and writes the rows of TOAST tables, and takes compressed values
-// apart so that their very bytes can be made again. docs/formats/toast.md specifies both.
+// Package toast reads and writes the rows of TOAST tables, and takes compressed values and
+// jsonb apart so that their very bytes can be made again. docs/formats/toast.md specifies them.
 package toast
 
 import "encoding/binary"
