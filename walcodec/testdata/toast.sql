@@ -13,7 +13,7 @@ CREATE TABLE lz4 (LIKE pglz INCLUDING ALL);
 CREATE TABLE plain (LIKE pglz INCLUDING ALL);
 ALTER TABLE plain ALTER body SET STORAGE EXTERNAL;
 DO $$ BEGIN
-    IF current_setting('server_version_num')::int >= 140000 THEN
+    IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)) THEN
         EXECUTE 'ALTER TABLE lz4 ALTER body SET COMPRESSION lz4, ALTER doc SET COMPRESSION lz4';
     END IF;
 END $$;

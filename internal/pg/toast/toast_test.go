@@ -14,7 +14,7 @@ import (
 // valuesOfServer returns compressed values as they are in a TOAST table.
 func valuesOfServer(t *testing.T, s *pgtest.Server) (values [][]byte) {
 	methods := []string{"", "COMPRESSION lz4"}
-	if s.Major < 14 {
+	if s.SQL("SELECT count(*) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)") == "0" {
 		methods = methods[:1]
 	}
 	s.SQL(`CREATE TABLE sources AS
