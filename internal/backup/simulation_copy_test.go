@@ -15,11 +15,12 @@ import (
 // workAtSecond copies to the second archive, or expires it by a policy of its own.
 func (s *simulation) workAtSecond() {
 	s.site = s.second
-	if s.IntN(3) > 0 || len(s.listed()) == 0 {
+	switch {
+	case s.IntN(3) > 0 || len(s.listed()) == 0:
 		s.copy()
-	} else if len(s.first.packs()) > 0 && s.IntN(2) == 0 {
+	case len(s.first.packs()) > 0 && s.IntN(2) == 0:
 		s.pack()
-	} else {
+	default:
 		s.expire()
 	}
 	if len(s.listed()) > 0 && s.IntN(3) == 0 {

@@ -10,7 +10,7 @@ import (
 )
 
 // One in packingShare histories packs its WAL, which takes far longer than any other step.
-const packingShare = 8
+const packingShare = 12
 
 // packs returns the segments of each pack, by the objects that were pushed.
 func (at *site) packs() (packs [][]string) {

@@ -79,7 +79,8 @@ func printPacked(w io.Writer, packed *wal.Packed) {
 	if packed.Leftovers > 0 {
 		fmt.Fprintf(w, "copies of %s that packs hold already %s removed\n", countOf(packed.Leftovers, "segment"), were)
 	}
-	if fmt.Fprint(w, countOf(sum.Segments, "segment"), " ", were, " packed"); sum.PackBytes > 0 {
+	fmt.Fprintf(w, "%s %s packed", countOf(sum.Segments, "segment"), were)
+	if sum.PackBytes > 0 {
 		fmt.Fprintf(w, ": %s saved, %.1f times smaller", byteSize(sum.SingleBytes-sum.PackBytes), ratio(sum.SingleBytes, sum.PackBytes))
 	}
 	fmt.Fprintln(w)

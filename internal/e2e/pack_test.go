@@ -49,7 +49,7 @@ func TestRecoveryThroughPacks(t *testing.T) {
 	if len(packs) != 2 || len(primary.stored(strings.Repeat("?", 24))) != 2 {
 		t.Fatalf("want a pack and a segment of each timeline, not %q", pgtest.Files(t, primary.archive))
 	}
-	w.ok("pgcinch status; pgcinch verify; pgcinch wal verify; pgcinch wal fetch " + second[0] + " " + second[0] + "; pgcinch wal push " + second[0])
+	w.ok("pgcinch status; pgcinch verify; pgcinch wal verify; pgcinch events; pgcinch wal fetch " + second[0] + " " + second[0] + "; pgcinch wal push " + second[0])
 	var analyzed map[string]json.RawMessage
 	pgtest.Must(t, json.Unmarshal([]byte(w.ok("pgcinch wal analyze --json --sample 8 $PGCINCH_ARCHIVE")), &analyzed))
 	if read := numberIn(t, string(analyzed["input"]), "segments_read"); read != 8 {

@@ -149,52 +149,56 @@ func (s copySource) Copier(ctx context.Context, segments int) (_ prefetch.Copier
 		atOnce = a.core.Parallel
 	}
 	m, err := a.core.ReadMarkers(ctx)
-	return func(dst io.Writer, name walfile.Name, limit int64, inOrder func()) (string, error) {
+	return func(dst io.Writer, name walfile.Name, limit int64, inOrder func(func())) (string, error) {
 		e, twins, err := a.findOnly(ctx, name)
+		var stored io.ReadCloser
+		open := func() {
+			if len(twins) > 0 {
+				err = a.checkTwins(ctx, e, twins, m)
+			}
+			if err == nil {
+				stored, err = a.open(ctx, e)
+			}
+		}
 		if e.Packed {
-			inOrder()
+			inOrder(open)
+		} else {
+			open()
 		}
-		if len(twins) > 0 {
-			err = a.checkTwins(ctx, e, twins, m)
-		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return "", err
-		case e.Packed:
-			return a.writePackedCopy(ctx, dst, e, m)
 		}
-		return a.writeCopy(ctx, dst, e, limit, m)
+		defer stored.Close()
+		if e.Packed {
+			return a.writePackedCopy(ctx, dst, e, stored, m)
+		}
+		return a.writeCopy(dst, e, io.LimitReader(stored, limit), m)
 	}, atOnce, err
 }
 
-func (a *Archive) writePackedCopy(ctx context.Context, dst io.Writer, e index.Entry, m archive.Markers) (label string, _ error) {
+func (a *Archive) writePackedCopy(ctx context.Context, dst io.Writer, e index.Entry, segment io.Reader, m archive.Markers) (label string, _ error) {
 	digest, err := a.identifyPack(ctx, e)
 	if err != nil {
 		return "", err
 	}
 	label = fmt.Sprintf(copyLabelFormat, m.Owner, digest, e.Name.Text+archive.Form{Codec: archive.None, Sealed: e.Sealed}.Suffix())
 	if !e.Sealed {
-		_, err = a.restoreEntry(ctx, dst, e, m)
+		_, err = a.restore(dst, e, segment, m)
 		return label, err
 	}
 	sealed, err := a.core.Keys.EncryptToSelf(dst)
 	if err != nil {
 		return "", err
 	}
-	if _, err = a.restoreEntry(ctx, sealed, e, m); err != nil {
+	if _, err = a.restore(sealed, e, segment, m); err != nil {
 		return "", err
 	}
 	return label, sealed.Close()
 }
 
-func (a *Archive) writeCopy(ctx context.Context, dst io.Writer, e index.Entry, limit int64, m archive.Markers) (label string, _ error) {
-	object, err := a.open(ctx, e)
-	if err != nil {
-		return "", err
-	}
-	defer object.Close()
+func (a *Archive) writeCopy(dst io.Writer, e index.Entry, object io.Reader, m archive.Markers) (label string, err error) {
 	digest := xxhash.New()
-	stored := io.TeeReader(io.LimitReader(object, limit), digest)
+	stored := io.TeeReader(object, digest)
 	switch {
 	case e.Sealed:
 		_, err = io.Copy(dst, stored)

@@ -28,11 +28,11 @@ import (
 // loose stores segments uncompressed, so that any pack of them gains.
 var loose = settings{Codec: archive.None}
 
-// withLoose returns an archive with the segments of timeline 1 from first to last.
-func withLoose(t *testing.T, first, last uint64) *fixture {
+// withLoose returns an archive with the segments of timeline 1 from 1 to last.
+func withLoose(t *testing.T, last uint64) *fixture {
 	t.Helper()
 	f := openFixture(t, t.TempDir(), loose)
-	f.fill(1, first, last)
+	f.fill(1, 1, last)
 	return f
 }
 
@@ -166,7 +166,7 @@ func TestARowThatGainsNothingIsTriedOnce(t *testing.T) {
 
 func TestADamagedOrDoubledSegmentStaysOutOfPacks(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 9)
+	f := withLoose(t, 9)
 	pgtest.Must(t, os.Truncate(f.path(nameOf(1, 3)), 99))
 	pgtest.WriteFile(t, f.path(nameOf(1, 6)+".gz"), filter(t, "gzip", otherContent(6)))
 	if done := f.pack(2, 2, 2); len(done.Problems) != 1 || done.Problems[0].File != nameOf(1, 3) {
@@ -236,7 +236,7 @@ func (u corruptUpload) Write(p []byte) (int, error) {
 
 func TestAPackThatFailsItsCheckReplacesNothing(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 3)
+	f := withLoose(t, 3)
 	f.wrapStore(func(s storage.Store) storage.Store { return corrupting{s} })
 	_, err := f.tryPack()
 	wantFailure(t, err, "failed its check")
@@ -258,7 +258,7 @@ func (s beforeUpkeep) Lease(ctx context.Context, lease storage.Lease) (context.C
 
 func TestPackingGivesWayToOtherUpkeep(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 4)
+	f := withLoose(t, 4)
 	other := f.with(loose)
 	f.wrapStore(func(s storage.Store) storage.Store {
 		return beforeUpkeep{s, func() {
@@ -273,7 +273,7 @@ func TestPackingGivesWayToOtherUpkeep(t *testing.T) {
 
 func TestLeftoversGoOnlyWhileTheirPackHoldsThem(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 4)
+	f := withLoose(t, 4)
 	f.pack(3)
 	pgtest.WriteFile(t, f.path(segment1), segmentOf(ourCluster, 1))
 	pgtest.WriteFile(t, f.path(segment2), otherContent(2))
@@ -349,7 +349,7 @@ func (s interrupted) List(ctx context.Context, prefix, after string) iter.Seq2[s
 
 func TestNoReaderMissesASegmentThatIsBeingPackedOrUnpacked(t *testing.T) {
 	t.Parallel()
-	f, aside := withLoose(t, 1, 3), t.TempDir()
+	f, aside := withLoose(t, 3), t.TempDir()
 	link := func(paths []string, from, to string) {
 		for _, path := range paths {
 			pgtest.Must(t, errors.Join(os.MkdirAll(filepath.Dir(to+path), 0o700), os.Link(from+path, to+path)))
@@ -427,7 +427,7 @@ func TestAnEncryptedArchiveIsPacked(t *testing.T) {
 			t.Errorf("got %v, want ErrPackKeys", err)
 		}
 	}
-	if _, err := withLoose(t, 1, 1).with(settings{Keys: keys.both}).tryPack(); !errors.Is(err, ErrNotEncrypted) {
+	if _, err := withLoose(t, 1).with(settings{Keys: keys.both}).tryPack(); !errors.Is(err, ErrNotEncrypted) {
 		t.Errorf("got %v, want ErrNotEncrypted", err)
 	}
 	public.with(settings{Keys: keys.both}).pack(3)
@@ -533,7 +533,7 @@ func (f *fixture) wantLost(want ...string) {
 
 func TestADamagedTrailerLosesNothingAndIsNamed(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 3)
+	f := withLoose(t, 3)
 	f.pack(2)
 	path := f.packPaths()[0]
 	stored := pgtest.ReadFile(t, path)
@@ -547,7 +547,7 @@ func TestADamagedTrailerLosesNothingAndIsNamed(t *testing.T) {
 
 func TestAMissingPackIsAGap(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 4)
+	f := withLoose(t, 4)
 	f.ageAll()
 	f.pack(3)
 	pgtest.Must(t, os.RemoveAll(f.dir+"/pgcinch.packs"))
@@ -561,7 +561,7 @@ func TestAMissingPackIsAGap(t *testing.T) {
 
 func TestAPackGoesOnlyWhenAllOfItIsOld(t *testing.T) {
 	t.Parallel()
-	f := withLoose(t, 1, 3)
+	f := withLoose(t, 3)
 	f.pack(2)
 	f.fill(1, 4, 6)
 	f.ageAll(nameOf(1, 5), nameOf(1, 6))
@@ -584,7 +584,7 @@ func TestAPackGoesOnlyWhenAllOfItIsOld(t *testing.T) {
 
 func TestCopyBringsAPackOnlyForWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	from, whole, partly := withLoose(t, 1, 1), newFixture(t), newFixture(t)
+	from, whole, partly := withLoose(t, 1), newFixture(t), newFixture(t)
 	from.copyTo(partly, false)
 	from.fill(1, 2, 4)
 	from.copyTo(whole, false)

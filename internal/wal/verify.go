@@ -68,10 +68,8 @@ func (a *Archive) verify(ctx context.Context, selects func(walfile.Name) bool, w
 		}
 		return v.outcome.note(a, e.Object, err)
 	})
-	for i := 0; i < len(c.packs) && err == nil; i++ { // no fetch reads a pack's trailer
-		if _, err = packfile.ReadTrailer(ctx, a.core, c.packs[i].Pack); err != nil {
-			err = v.outcome.note(a, c.packs[i].Object(), orMoved(c.packs[i].Entry(c.packs[i].First), err))
-		}
+	for i := 0; i < len(c.packs) && err == nil; i++ {
+		err = v.checkPackEnd(ctx, c.packs[i].Pack, withLabelled)
 	}
 	if err != nil {
 		return nil, err
@@ -85,6 +83,19 @@ func (a *Archive) verify(ctx context.Context, selects func(walfile.Name) bool, w
 	err = cmp.Or(a.findGaps(ctx, v.m, v.outcome), v.checkTimelines(ctx), v.checkBackups(ctx))
 	v.outcome.sort()
 	return v.outcome, err
+}
+
+// checkPackEnd is for the last bytes of a pack, which no fetch reads. With whole, it reads all for the checksum's sake.
+func (v verifier) checkPackEnd(ctx context.Context, p index.Pack, whole bool) (err error) {
+	if whole {
+		_, err = v.checkPackSums(ctx, p)
+	} else {
+		_, err = packfile.ReadTrailer(ctx, v.core, p)
+	}
+	if err == nil {
+		return nil
+	}
+	return v.outcome.note(v.Archive, p.Object(), orMoved(p.Entry(p.First), err))
 }
 
 // isLost reports whether an entry's error costs a packed segment, of which a fetch finds no other copy.

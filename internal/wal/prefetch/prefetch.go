@@ -38,10 +38,10 @@ type Source interface {
 // A Copier writes the copy of a segment, reading at most limit stored bytes. It returns a
 // label that can stand in a file's name, and that comes back with the copy.
 //
-// It calls inOrder if the segment is part of a stream that is costly to enter. That returns once the
-// earlier segments are done. Fetches then wait for this one however long it takes, and the prefetcher
-// stays for the next.
-type Copier func(dst io.Writer, name walfile.Name, limit int64, inOrder func()) (label string, err error)
+// If the segment is part of a stream that is costly to enter, it reads that through inOrder, which
+// calls read after the earlier segments have been read. Fetches then wait for this segment however
+// long it takes, and the prefetcher stays for the next.
+type Copier func(dst io.Writer, name walfile.Name, limit int64, inOrder func(read func())) (label string, err error)
 
 // Recovery is a row of fetches into one folder.
 type Recovery struct {

@@ -61,7 +61,13 @@ func (p *prefetcher) run(ctx context.Context) {
 			inStream = ordered
 			copying.Go(func() error {
 				defer end()
-				if p.copy(copier, segment, func() { wait(); *ordered = true; _ = k.cache.Touch(slowMark(segment)) }) != nil {
+				inOrder := func(read func()) {
+					*ordered, _ = true, k.cache.Touch(slowMark(segment)) // without it, a fetch only gives up sooner
+					wait()
+					read()
+					end()
+				}
+				if p.copy(copier, segment, inOrder) != nil {
 					p.failed.Store(true)
 				}
 				if *ordered {
@@ -103,7 +109,7 @@ func (p *prefetcher) isDone(segment walfile.Name) bool {
 
 var errUnwanted = errors.New("the file is too large for the cache, or no longer wanted")
 
-func (p *prefetcher) copy(copier Copier, segment walfile.Name, inOrder func()) error {
+func (p *prefetcher) copy(copier Copier, segment walfile.Name, inOrder func(read func())) error {
 	// What cannot be compressed grows a little when it is stored.
 	limit := p.cursor.segmentSize + p.cursor.segmentSize/64
 	return p.cursor.cache.Put(func(dst io.Writer) (string, error) {
