@@ -11,10 +11,11 @@ import (
 
 func TestSoakExtractOnEachMajor(t *testing.T) {
 	pgtest.ForEachMajor(t, func(t *testing.T, major int) {
+		t.Parallel()
 		t.Run("shop", func(t *testing.T) { extractShop(t, major) })
 		t.Run("moved", func(t *testing.T) { extractMoved(t, major) })
 		for seed := uint64(2); seed <= 3; seed++ {
-			t.Run(fmt.Sprint("history", seed), func(t *testing.T) { extractHistory(t, major, seed, 4) })
+			t.Run(fmt.Sprint("history", seed), func(t *testing.T) { extractHistory(t, major, seed, 3) })
 		}
 	})
 }

@@ -42,6 +42,8 @@ func (s *Server) RestoreOnly(ctx context.Context, wanted func(path string) bool)
 func sparseSettings() map[string]string {
 	return map[string]string{
 		"ignore_invalid_pages": "on",
+		// Hardly any WAL is written, and nothing times this recovery.
+		"wal_init_zero": "off",
 		// For SkippedFiles.
 		"log_min_messages": "warning", "log_error_verbosity": "terse", "log_line_prefix": "", "lc_messages": "C",
 		// Vacuum against wraparound runs even with autovacuum off.

@@ -57,7 +57,7 @@ func (s *Server) start(ctx context.Context, failure string) (err error) {
 		select {
 		case <-p.ended:
 			return s.logged(failure)
-		case <-time.After(pollInterval):
+		case <-time.After(pollInterval / 4):
 		}
 		const statusLine = 7
 		content, _ := os.ReadFile(s.folder.path(dataFolder, "postmaster.pid")) // not there at first
