@@ -83,6 +83,7 @@ func extractHistory(t *testing.T, major int, seed uint64, tables int) {
 	c.archiveAll()
 
 	full := c.restore("--to-name then --tablespace " + w.path("other") + "=" + w.path("moved"))
+	full.Configure("hot_standby = off") // or a query that waits for it could conflict with the replay
 	full.recoverAndPromote()
 	reference := full.client()
 	reference.psql("postgres", "ROLLBACK PREPARED 'open'")
