@@ -38,6 +38,26 @@ func BenchmarkSize(b *testing.B) {
 	}
 }
 
+// BenchmarkShortConnections gives the bytes of TCP payload for a login with SCRAM and one query.
+func BenchmarkShortConnections(b *testing.B) {
+	r := newRig(b)
+	r.SQL("alter role postgres password 'tiger'")
+	pgtest.WriteFile(b, filepath.Join(r.DataDir, "pg_hba.conf"), []byte("local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n"))
+	r.SQL("select pg_reload_conf()")
+	size := func(between *network, port int) float64 {
+		before, _ := between.totals()
+		run(b, r.client(port, append(query("select 1"), "password=tiger sslmode=disable")...))
+		after, _ := between.totals()
+		return after - before
+	}
+	direct, between := new(network), new(network)
+	near, _ := r.pair(b, "auto", true, between)
+	b.ReportMetric(size(direct, direct.before(b, r.Port)), "direct-B")
+	b.ReportMetric(size(between, near.port), "first-B")
+	b.ReportMetric(size(between, near.port), "repeat-B")
+	b.ReportMetric(0, "ns/op")
+}
+
 // BenchmarkReplicationSize has pg_receivewal catch up on the WAL of the workload orders.
 func BenchmarkReplicationSize(b *testing.B) {
 	r := newRig(b, "max_wal_size = 20GB", "max_replication_slots = 20")

@@ -88,6 +88,19 @@ func untilStopped(parent context.Context) context.Context {
 	return ctx
 }
 
+// onHangup makes SIGHUP call reload, even under nohup. It comes after untilStopped.
+func onHangup(reload func()) {
+	others := *signalTaker.Load()
+	takeSignals(func(sig syscall.Signal) bool { return sig == syscall.SIGHUP || others(sig) })
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			reload()
+		}
+	}()
+}
+
 // handleSignals removes unfinished output before the process dies of a signal.
 func handleSignals(disk *durable.Disk) {
 	// A log that nobody reads must not decide the exit status. Ignoring the

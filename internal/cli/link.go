@@ -71,7 +71,12 @@ address for a password, or anyone who reaches either end can log in.`,
 		case err != nil:
 			return err
 		case !*stdio:
-			return daemon.serve(cmd, o.Options, "", server.Serve)
+			return daemon.serve(cmd, o.Options, "", server.Serve, func() (err error) {
+				if o.Keys, o.Upstream.Certificate, err = end.reread(o.Log, certificate); err != nil {
+					return err
+				}
+				return server.Reload(o)
+			})
 		case isTerminal(os.Stdin):
 			return errors.New("--stdio is for `pgcinch link run --exec`, with no terminal in between; leave out ssh's -t")
 		case server.ServePipes(cmd.Context(), os.Stdin, os.Stdout) != nil:
@@ -111,18 +116,30 @@ func newLinkClient() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return daemon.serve(cmd, o.Options, loopback, end.Serve)
+		return daemon.serve(cmd, o.Options, loopback, end.Serve, func() (err error) {
+			if o.Keys, o.Certificate, err = client.reread(o.Log, certificate); err != nil {
+				return err
+			}
+			return end.Reload(o)
+		})
 	}
 	return cmd
 }
 
 // serve runs an end until it is stopped and has drained.
-func (f *daemonFlags) serve(cmd *cobra.Command, o link.Options, defaultHost string, serve func(context.Context, net.Listener)) error {
+func (f *daemonFlags) serve(cmd *cobra.Command, o link.Options, defaultHost string, serve func(context.Context, net.Listener), reload func() error) error {
 	address, err := parseAddress("listen", f.listen, defaultHost)
 	if err != nil {
 		return usageError(cmd, err)
 	}
 	ctx := untilStopped(cmd.Context())
+	onHangup(func() {
+		if err := reload(); err != nil {
+			o.Log.Warn("nothing was reloaded; the old keys and certificates stay in use", "cause", err)
+		} else {
+			o.Log.Info("reloaded the keys and certificates")
+		}
+	})
 	listener, err := address.Listen()
 	if err != nil {
 		return err

@@ -74,14 +74,27 @@ func (f *endFlags) options(piped, quiet bool) (o link.Options, err error) {
 	case f.plaintext && f.keyFile != "":
 		err = errors.New("give --key-file or --insecure-plaintext, not both")
 	case f.keyFile != "":
-		o.Keys, err = link.ReadKeys(f.keyFile)
-		if info, statErr := os.Stat(f.keyFile); err == nil && statErr == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 {
-			o.Log.Warn("every user can read the key file; chmod it to 600", "file", f.keyFile)
-		}
+		o.Keys, err = f.readKeys(o.Log)
 	case !piped && !f.plaintext:
 		err = errors.New("the link needs a key: give both ends --key-file with the output of `pgcinch link keygen`, or --insecure-plaintext")
 	}
 	return o, err
+}
+
+func (f *endFlags) readKeys(log *slog.Logger) (*link.Keys, error) {
+	keys, err := link.ReadKeys(f.keyFile)
+	if info, statErr := os.Stat(f.keyFile); err == nil && statErr == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 {
+		log.Warn("every user can read the key file; chmod it to 600", "file", f.keyFile)
+	}
+	return keys, err
+}
+
+// reread returns what the files hold now.
+func (f *endFlags) reread(log *slog.Logger, files *certificateFlags) (keys *link.Keys, certificate *tls.Certificate, err error) {
+	if certificate, err = files.load(); err == nil && f.keyFile != "" {
+		keys, err = f.readKeys(log)
+	}
+	return keys, certificate, err
 }
 
 // clientFlags add the way to the server end.

@@ -77,10 +77,12 @@ func (e linkEnd) log() string {
 	return string(log)
 }
 
-func (w workspace) startEnd(args string) linkEnd {
+func (w workspace) startEnd(args string) linkEnd { return w.startProgram("pgcinch", args) }
+
+func (w workspace) startProgram(program, args string) linkEnd {
 	w.t.Helper()
 	e := linkEnd{logPath: filepath.Join(pgtest.TempDir(w.t), "log")}
-	e.Cmd = w.command("exec pgcinch link " + args + " --key-file link.key --metrics 127.0.0.1:0 2>" + e.logPath)
+	e.Cmd = w.command("exec " + program + " link " + args + " --key-file link.key --metrics 127.0.0.1:0 2>" + e.logPath)
 	pgtest.Must(w.t, e.Start())
 	w.t.Cleanup(func() {
 		_ = e.Process.Kill()

@@ -179,6 +179,10 @@ func TestLinkRun(t *testing.T) {
 			t.Errorf("%s changed the rows", start)
 		}
 	}
+	l.ok(fmt.Sprintf("umask 077; printf '%%s\\n' 127.0.0.1:1:*:*:wrong other:*:*:*:wrong '127.0.0.1:%d:*:postgres:%s' >pgpass", l.Port, linkPassword))
+	for _, start := range []string{run, piped} {
+		l.ok(strings.Replace(start, "PGPASSWORD="+linkPassword, "PGPASSFILE=pgpass", 1) + "-- psql -wc 'select 1'")
+	}
 	l.want(3, run+"-- sh -c 'exit 3'", "no connection")
 	l.want(128+ending(syscall.SIGPIPE), run+`-- sh -c 'kill -PIPE $$'`)
 	l.want(127, run+"no-such-program", "not found")

@@ -54,6 +54,14 @@ func ParseAddress(text, defaultHost string) (Address, error) {
 
 func (a Address) String() string { return a.target }
 
+func (a Address) place() place {
+	if a.network == "unix" {
+		return place{filepath.Dir(a.target), strings.TrimPrefix(filepath.Base(a.target), socketPrefix)}
+	}
+	_, port, _ := net.SplitHostPort(a.target) // ParseAddress has joined them
+	return place{a.host, port}
+}
+
 // ErrListen is in every error of Listen.
 var ErrListen = errors.New("cannot open the address")
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
 )
@@ -28,24 +29,49 @@ type ClientOptions struct {
 // A Client is the end beside the applications.
 type Client struct {
 	*end
-	options          ClientOptions
-	linkTLS, peerTLS *tls.Config
+	current atomic.Pointer[clientOpener]
+}
+
+// clientOpener opens connections with one reading of the keys and the certificate.
+type clientOpener struct {
+	*end
+	options ClientOptions
+	linkTLS *resumer // nil for plaintext
+	peerTLS *tls.Config
 }
 
 // NewClient returns a Client that is ready to serve.
-func NewClient(o ClientOptions) (_ *Client, err error) {
-	c := &Client{end: newEnd(o.Options), options: o}
-	if o.Certificate != nil {
-		c.peerTLS = &tls.Config{Certificates: []tls.Certificate{*o.Certificate}, NextProtos: []string{alpnName}, SessionTicketsDisabled: true}
-	}
-	c.linkTLS, err = o.Keys.tlsConfig(clientRole, serverRole)
-	return c, err
+func NewClient(o ClientOptions) (*Client, error) {
+	c := &Client{end: newEnd(o.Options)}
+	return c, c.Reload(o)
 }
 
-// Serve relays the listener's connections until ctx ends. It then closes the listener, and drains them.
+// Reload makes new connections use o's keys and certificate. After an error nothing has changed.
+func (c *Client) Reload(o ClientOptions) error {
+	opener := &clientOpener{end: c.end, options: o}
+	if o.Certificate != nil {
+		opener.peerTLS = &tls.Config{Certificates: []tls.Certificate{*o.Certificate}, NextProtos: []string{alpnName}, SessionTicketsDisabled: true}
+	}
+	if o.Keys != nil {
+		config, err := o.Keys.tlsConfig(clientRole, serverRole)
+		if err != nil {
+			return err
+		}
+		opener.linkTLS = &resumer{config: config}
+	}
+	c.current.Store(opener)
+	return nil
+}
+
+// Serve relays the listener's connections until ctx ends. It then drains them, and closes the listener.
 func (c *Client) Serve(ctx context.Context, listener net.Listener) { c.serve(ctx, listener, c.open) }
 
 func (c *Client) open(s *session, conn io.ReadWriteCloser) error {
+	s.interrupt = func(request packet) { _, _, _ = c.current.Load().greet(s, hello{}, request) }
+	return c.current.Load().open(s, conn)
+}
+
+func (c *clientOpener) open(s *session, conn io.ReadWriteCloser) error {
 	s.peer, s.side = s.newEndpoint(conn.(net.Conn)), wirecodec.Client
 	first, err := c.negotiate(s.peer)
 	if err == nil {
@@ -58,7 +84,7 @@ func (c *Client) open(s *session, conn io.ReadWriteCloser) error {
 }
 
 // negotiate answers requests for encryption, and returns the packet that follows them.
-func (c *Client) negotiate(client *endpoint) (packet, error) {
+func (c *clientOpener) negotiate(client *endpoint) (packet, error) {
 	asked := map[uint32]bool{}
 	if first, err := client.socket.peek(client.socket.Conn); err != nil {
 		return nil, err
@@ -97,7 +123,7 @@ func (c *Client) negotiate(client *endpoint) (packet, error) {
 	}
 }
 
-func (c *Client) secure(client *endpoint, direct bool) error {
+func (c *clientOpener) secure(client *endpoint, direct bool) error {
 	if c.peerTLS == nil {
 		return errors.New("a client began with TLS, and this end has no certificate; give it --tls-cert and --tls-key")
 	}
@@ -111,27 +137,21 @@ func (c *Client) secure(client *endpoint, direct bool) error {
 }
 
 // connect hands a startup packet or a cancel request to the server end.
-func (c *Client) connect(s *session, first packet) error {
+func (c *clientOpener) connect(s *session, first packet) error {
 	// A cancel request does not count against the limit: it may be what frees a connection.
 	if first.code() != cancelRequest {
 		if err := c.admit(s); err != nil {
 			return err
 		}
 	}
-	link, err := c.dial(s)
-	if err != nil {
-		return err
-	}
-	h := hello{Versions: []int{Version}, Compression: c.Compression.String(), ForgetQueries: c.ForgetQueries}
+	var h hello
 	if _, secured := s.peer.tlsState(); secured {
 		digest := sha256.Sum256(c.options.Certificate.Certificate[0])
 		h.Certificate = digest[:]
 	}
-	// If the write fails, the read says why.
-	_, _ = link.Write(slices.Concat(appendHandshake(nil, h), first))
-	w, err := readHandshake[welcome](link)
+	link, w, err := c.greet(s, h, first)
 	if err != nil {
-		return c.explain(err)
+		return err
 	}
 	// The welcome to a cancel request comes once the database has acted on it, and only then may the client go on.
 	if s.settings, err = w.settings(c.Settings); err != nil || first.code() == cancelRequest {
@@ -144,7 +164,21 @@ func (c *Client) connect(s *session, first packet) error {
 	return nil
 }
 
-func (c *Client) dial(s *session) (io.ReadWriteCloser, error) {
+// greet opens a link with h, to which it adds this end's wishes.
+func (c *clientOpener) greet(s *session, h hello, first packet) (link io.ReadWriteCloser, w welcome, err error) {
+	if link, err = c.dial(s, true); err != nil {
+		return nil, w, err
+	}
+	h.Versions, h.Compression, h.ForgetQueries = []int{Version}, c.Compression.String(), c.ForgetQueries
+	// If the write fails, the read says why.
+	_, _ = link.Write(slices.Concat(appendHandshake(nil, h), first))
+	if w, err = readHandshake[welcome](link); err != nil {
+		return nil, w, c.explain(err)
+	}
+	return link, w, nil
+}
+
+func (c *clientOpener) dial(s *session, mayResume bool) (io.ReadWriteCloser, error) {
 	var conn io.ReadWriteCloser
 	var err error
 	if c.options.Command != "" {
@@ -160,15 +194,18 @@ func (c *Client) dial(s *session) (io.ReadWriteCloser, error) {
 	if c.linkTLS == nil {
 		return link, nil
 	}
-	secured := tls.Client(link, c.linkTLS)
-	if err := secured.Handshake(); err != nil {
+	secured, err := c.linkTLS.handshake(link, mayResume)
+	if errors.Is(err, errNotResumed) {
+		_ = conn.Close()
+		return c.dial(s, false)
+	} else if err != nil {
 		return nil, c.explain(err)
 	}
 	return secured, nil
 }
 
 // explain names the likely cause of a handshake that failed.
-func (c *Client) explain(err error) error {
+func (c *clientOpener) explain(err error) error {
 	alert, _ := errors.AsType[*net.OpError](err)
 	record, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {

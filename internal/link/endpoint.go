@@ -64,9 +64,27 @@ type socket struct {
 	pushback
 	// nonBlocking makes reads return only what has arrived. A deadline in the past would fail without reading.
 	nonBlocking bool
+	stopped     atomic.Bool
+}
+
+// stopReading makes reads end, also one that waits. Like stopWriting, it fails only if the peer has gone.
+func (s *socket) stopReading() {
+	s.stopped.Store(true)
+	if half, ok := s.Conn.(interface{ CloseRead() error }); ok {
+		_ = half.CloseRead()
+	}
+}
+
+func (s *socket) stopWriting() {
+	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
 }
 
 func (s *socket) Read(p []byte) (n int, err error) {
+	if s.stopped.Load() {
+		return 0, io.EOF
+	}
 	if !s.nonBlocking || len(s.unread) > 0 {
 		return s.read(p, s.Conn)
 	}
@@ -128,11 +146,10 @@ func (e *endpoint) tlsState() (tls.ConnectionState, bool) {
 
 // closeWrite tells the peer that nothing more will come. It fails only if the peer has gone.
 func (e *endpoint) closeWrite() {
-	for _, layer := range []net.Conn{e.Conn, e.socket.Conn} {
-		if half, ok := layer.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
+	if conn, ok := e.Conn.(*tls.Conn); ok {
+		_ = conn.CloseWrite()
 	}
+	e.socket.stopWriting()
 }
 
 // carrier is a connection with the other end, below TLS: a socket, or a pair of pipes.

@@ -21,7 +21,7 @@ const (
 
 // readGreeting cannot fail: the relay passes on whatever came, and then meets any error again.
 func readGreeting(r io.Reader) (g greeting) {
-	const headerSize, longest = 5, 64 << 10
+	const headerSize, longest = messageHeaderSize, 64 << 10
 	for len(g.before) < longest {
 		message := make([]byte, headerSize)
 		n, err := io.ReadFull(r, message)
@@ -68,4 +68,26 @@ func (g *greeting) withdrawChannelBinding() {
 		mechanisms = slices.DeleteFunc(mechanisms, func(name []byte) bool { return bytes.HasSuffix(name, []byte(bindingSuffix)) })
 		g.body = append([]byte(authenticationSASL), bytes.Join(mechanisms, nil)...)
 	}
+}
+
+var errBindingFlag = &refusal{Code: invalidAuthorization, Message: "the client asks for channel binding without TLS, which a database with TLS takes for an attack; " +
+	"turn it off (in node-postgres, enableChannelBinding), or connect with TLS to a link client that has the database's certificate"}
+
+// bindingWatch reads along with a client from which channel binding was withdrawn. If that says it could
+// have bound, the database will refuse it. The proof covers the flag, so all that can be done is to name the remedy.
+type bindingWatch struct {
+	start   []byte
+	replies *replies
+}
+
+func (w *bindingWatch) Write(p []byte) (int, error) {
+	const mechanism = "SCRAM-SHA-256\x00"
+	const flagAt = messageHeaderSize + len(mechanism) + 4
+	if missing := flagAt + 1 - len(w.start); missing > 0 {
+		w.start = append(w.start, p[:min(missing, len(p))]...)
+		if len(p) >= missing && w.start[0] == 'p' && bytes.HasPrefix(w.start[messageHeaderSize:], []byte(mechanism)) && w.start[flagAt] == 'y' {
+			w.replies.farewell.Store(errBindingFlag)
+		}
+	}
+	return len(p), nil
 }

@@ -22,6 +22,8 @@ type hello struct {
 	ForgetQueries bool   `json:"forget_queries,omitempty"`
 	// Certificate is the SHA-256 of the one that the application was shown, if it uses TLS.
 	Certificate []byte `json:"certificate,omitempty"`
+	// Describe asks where the database is. The packet that follows is then dropped.
+	Describe bool `json:"describe,omitempty"`
 }
 
 // welcome is the server end's answer.
@@ -31,6 +33,13 @@ type welcome struct {
 	Compression   string   `json:"compression,omitempty"`
 	ForgetQueries bool     `json:"forget_queries,omitempty"`
 	Passwordless  bool     `json:"passwordless,omitempty"`
+	Database      place    `json:"database,omitzero"`
+}
+
+// A place is where the server end reaches the database, as libpq would be told.
+type place struct {
+	Host string `json:"host"` // or the folder of a socket
+	Port string `json:"port"`
 }
 
 func appendHandshake[Message hello | welcome](dst []byte, message Message) []byte {

@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -96,16 +97,12 @@ func identity(secret []byte, role string) (ed25519.PrivateKey, error) {
 
 var errWrongKey = errors.New("the other end has a different key; give both ends the same key file")
 
-// tlsConfig returns nil for nil keys.
 func (k *Keys) tlsConfig(ownRole, peerRole string) (*tls.Config, error) {
-	if k == nil {
-		return nil, nil
-	}
 	own, err := identity(k.secrets[0], ownRole)
 	if err != nil {
 		return nil, err
 	}
-	blank := &x509.Certificate{SerialNumber: big.NewInt(1)}
+	blank := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)} // an expired one cannot resume
 	certificate, err := x509.CreateCertificate(rand.Reader, blank, blank, own.Public(), own)
 	if err != nil {
 		return nil, err
@@ -117,9 +114,8 @@ func (k *Keys) tlsConfig(ownRole, peerRole string) (*tls.Config, error) {
 		}
 	}
 	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: own}},
-		SessionTicketsDisabled: true,
+		MinVersion:   tls.VersionTLS13,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: own}},
 		// A certificate only carries its key. The handshake proves that the peer holds that key, and this checks that it is ours.
 		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {

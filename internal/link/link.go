@@ -6,6 +6,7 @@
 package link
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -35,6 +36,11 @@ type end struct {
 	lastID       atomic.Int64
 	passwordless reminder
 
+	draining     atomic.Bool
+	overdue      context.Context // ends with the time to drain
+	terminateAll context.CancelFunc
+	abandons     bool // overdue connections are only closed, and their statements go on
+
 	admitted, refused, failed *metrics.Counter
 	plain, wire               totals
 }
@@ -46,8 +52,9 @@ func (t totals) sum() uint64 { return t.in.Value() + t.out.Value() }
 
 func newEnd(o Options) *end {
 	e, r := &end{Options: o}, o.Metrics
+	e.overdue, e.terminateAll = context.WithCancel(context.Background())
 	outcome := func(value string) *metrics.Counter {
-		return r.Counter("pgcinch_link_connections_total", "Connections that were admitted, were refused at the limit, or failed at any stage.",
+		return r.Counter("pgcinch_link_connections_total", "Connections that were admitted, were refused at the limit or while draining, or failed at any stage.",
 			metrics.Label{Name: "outcome", Value: value})
 	}
 	bytes := func(name, help string) totals {
@@ -70,9 +77,12 @@ func (e *end) Totals() (connections, plain, wire uint64) {
 
 // admit counts s against the limit of connections until it ends.
 func (e *end) admit(s *session) error {
-	if e.active.Add(1) > int64(e.MaxConnections) {
+	if active, draining := e.active.Add(1), e.draining.Load(); draining || active > int64(e.MaxConnections) {
 		e.active.Add(-1)
 		e.refused.Add(1)
+		if draining {
+			return errDraining
+		}
 		return &refusal{Code: tooManyConnections, Message: fmt.Sprintf("the limit of %d connections is reached; raise --max-connections", e.MaxConnections)}
 	}
 	e.admitted.Add(1)

@@ -24,12 +24,18 @@ const (
 	// maxPacket is the server's MAX_STARTUP_PACKET_LENGTH, with the length itself.
 	maxPacket = 10_004
 	alpnName  = "postgresql"
+
+	messageHeaderSize = 5
 )
 
 // A packet is one of those that open a connection: a length, a code, and more.
 type packet []byte
 
 func (p packet) code() uint32 { return be.Uint32(p[4:]) }
+
+func newCancelRequest(key []byte) packet {
+	return append(be.AppendUint32(be.AppendUint32(nil, uint32(8+len(key))), cancelRequest), key...)
+}
 
 // readPacket reads nothing past the packet, so that no plaintext can wait behind a request for TLS.
 func readPacket(r io.Reader) (packet, error) {
@@ -53,6 +59,8 @@ const (
 	protocolViolation    = "08P01"
 	invalidAuthorization = "28000"
 	tooManyConnections   = "53300"
+	adminShutdown        = "57P01"
+	cannotConnectNow     = "57P03"
 )
 
 // A refusal is an error as a client is to see it.
@@ -72,12 +80,18 @@ func asRefusal(err error) *refusal {
 }
 
 // tellClient sends err as a fatal ErrorResponse, to a client that may have gone.
-func tellClient(client io.Writer, err error) {
+func tellClient(client io.Writer, err error) { _, _ = client.Write(fatal(err)) }
+
+func fatal(err error) []byte {
 	r, body := asRefusal(err), ""
-	for _, field := range []string{"SFATAL", "VFATAL", "C" + r.Code, "Mpgcinch link: " + r.Message} {
+	text := []string{"Mpgcinch link: " + r.Message}
+	if r.Code == adminShutdown || r.Code == cannotConnectNow { // some clients know these by their words
+		text = []string{"M" + r.Message, "DAn end of pgcinch link is being stopped."}
+	}
+	for _, field := range append([]string{"SFATAL", "VFATAL", "C" + r.Code}, text...) {
 		body += strings.ReplaceAll(field, "\x00", " ") + "\x00"
 	}
-	_, _ = client.Write(appendMessage(nil, 'E', []byte(body+"\x00")))
+	return appendMessage(nil, 'E', []byte(body+"\x00"))
 }
 
 func appendMessage(dst []byte, letter byte, body []byte) []byte {

@@ -96,24 +96,12 @@ func TestALostLinkIsReportedOnlyBetweenMessages(t *testing.T) {
 	between, _ := p.connect()
 	amid, database := p.connect()
 	pass(database, amid, message('D', "a row")[:7])
+	p.server.abandons = true
 	p.stopServer()
 	between.expectFatal("the link to the other end broke")
 	if rest := amid.rest() + database.rest(); rest != "" {
 		t.Errorf("%q was added to a message", rest)
 	}
-}
-
-func TestDrain(t *testing.T) {
-	p := newPair(t, func(c *ClientOptions, _ *ServerOptions) { c.Drain = time.Hour })
-	app, database := p.connect()
-	var stopping sync.WaitGroup
-	stopping.Go(p.stopClient)
-	p.log.await(t, "draining")
-	pass(app, database, message('Q', "commit"))
-	pgtest.Must(t, app.Close())
-	database.rest()
-	pgtest.Must(t, database.Close())
-	stopping.Wait()
 }
 
 func TestAnIdleLinkIsProbedAndStaysOpen(t *testing.T) {

@@ -32,6 +32,12 @@ func (c *Client) Run(program *exec.Cmd, signals <-chan os.Signal) error {
 	// PGHOSTADDR would lead past the socket.
 	program.Env = slices.DeleteFunc(program.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "PGHOSTADDR=") })
 	program.Env = append(program.Env, "PGHOST="+folder, "PGPORT="+postgresPort)
+	if passfile, err := c.copyPassfile(folder); err != nil {
+		return fmt.Errorf("cannot copy the password file: %w; set TMPDIR", err)
+	} else if passfile != "" {
+		program.Env = append(program.Env, "PGPASSFILE="+passfile)
+	}
+	c.abandons = true // what a program leaves running would go on without the link, too
 	if err := program.Start(); err != nil {
 		return err
 	}

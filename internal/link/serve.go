@@ -15,12 +15,15 @@ import (
 // those that have not authenticated yet, and cancel requests.
 const maxOpening = 4096
 
-// serve handles the listener's connections until ctx ends, and then drains them.
+// serve handles the listener's connections until ctx has ended and they have drained. It listens to the last, for cancel requests.
 func (e *end) serve(ctx context.Context, listener net.Listener, open opener) {
-	stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
-	defer stop()
 	alive, cutOff := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cutOff(nil)
+	defer context.AfterFunc(ctx, func() {
+		cause := e.drain()
+		_ = listener.Close()
+		cutOff(cause)
+	})()
 	go e.trimWhenQuiet(alive)
 
 	var sessions sync.WaitGroup
@@ -45,11 +48,6 @@ func (e *end) serve(ctx context.Context, listener net.Listener, open opener) {
 			_ = e.handle(alive, conn, conn.RemoteAddr().String(), open) // it has logged any error
 		})
 	}
-	if n := e.active.Load(); n > 0 {
-		e.Log.Info("draining", "connections", n, "timeout", e.Drain)
-	}
-	deadline := time.AfterFunc(e.Drain, func() { cutOff(errors.New("this end was stopped, and the time to drain ran out")) })
-	defer deadline.Stop()
 	sessions.Wait()
 }
 

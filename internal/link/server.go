@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
@@ -26,23 +27,41 @@ type ServerOptions struct {
 // A Server is the end beside the database.
 type Server struct {
 	*end
+	current atomic.Pointer[serverOpener]
+}
+
+// serverOpener opens connections with one reading of the keys and the certificates.
+type serverOpener struct {
+	*end
 	options        ServerOptions
-	linkTLS        *tls.Config
+	linkTLS        *tls.Config // nil for plaintext
 	database       *database
 	channelBinding reminder
 }
 
 // NewServer returns a Server that is ready to serve.
-func NewServer(o ServerOptions) (_ *Server, err error) {
-	v := &Server{end: newEnd(o.Options), options: o}
-	if v.database, err = newDatabase(o.Upstream); err != nil {
-		return nil, err
-	}
-	v.linkTLS, err = o.Keys.tlsConfig(serverRole, clientRole)
-	return v, err
+func NewServer(o ServerOptions) (*Server, error) {
+	v := &Server{end: newEnd(o.Options)}
+	return v, v.Reload(o)
 }
 
-// Serve relays the listener's connections until ctx ends. It then closes the listener, and drains them.
+// Reload makes new connections use o's keys and certificates. After an error nothing has changed.
+func (v *Server) Reload(o ServerOptions) (err error) {
+	opener := &serverOpener{end: v.end, options: o}
+	if opener.database, err = newDatabase(o.Upstream); err != nil {
+		return err
+	}
+	if o.Keys != nil {
+		if opener.linkTLS, err = o.Keys.tlsConfig(serverRole, clientRole); err != nil {
+			return err
+		}
+		grantTickets(opener.linkTLS)
+	}
+	v.current.Store(opener)
+	return nil
+}
+
+// Serve relays the listener's connections until ctx ends. It then drains them, and closes the listener.
 func (v *Server) Serve(ctx context.Context, listener net.Listener) { v.serve(ctx, listener, v.open) }
 
 // ServePipes relays one connection, in plaintext. It logs its error too.
@@ -51,6 +70,11 @@ func (v *Server) ServePipes(ctx context.Context, in io.ReadCloser, out io.WriteC
 }
 
 func (v *Server) open(s *session, conn io.ReadWriteCloser) error {
+	s.interrupt = func(request packet) { _ = v.current.Load().database.cancel(s, request) }
+	return v.current.Load().open(s, conn)
+}
+
+func (v *serverOpener) open(s *session, conn io.ReadWriteCloser) error {
 	deadline := time.AfterFunc(helloTimeout, func() { s.cancel(fmt.Errorf("the peer did not say hello within %v", helloTimeout)) })
 	defer deadline.Stop()
 	link, err := v.authenticate(s.newCarrier(conn, v.Keepalive))
@@ -58,7 +82,9 @@ func (v *Server) open(s *session, conn io.ReadWriteCloser) error {
 		return err
 	}
 	h, err := readHandshake[hello](link)
-	if err != nil {
+	if _, secured := link.(*tls.Conn); secured && errors.Is(err, io.EOF) {
+		return errSilent // its ticket was unknown here, and it starts again
+	} else if err != nil {
 		return fmt.Errorf("no hello: %w", err)
 	}
 	first, err := readPacket(link)
@@ -81,7 +107,7 @@ func (v *Server) open(s *session, conn io.ReadWriteCloser) error {
 }
 
 // authenticate returns the link once the peer has proved that it has a key, if this end has one.
-func (v *Server) authenticate(link *carrier) (io.ReadWriteCloser, error) {
+func (v *serverOpener) authenticate(link *carrier) (io.ReadWriteCloser, error) {
 	first, err := link.peek(link.stream)
 	switch {
 	case err != nil:
@@ -112,11 +138,15 @@ func (v *Server) authenticate(link *carrier) (io.ReadWriteCloser, error) {
 }
 
 // connect hands a startup packet or a cancel request to the database.
-func (v *Server) connect(s *session, h hello, first packet) (w welcome, err error) {
+func (v *serverOpener) connect(s *session, h hello, first packet) (w welcome, err error) {
 	if s.settings, err = h.agree(v.Settings); err != nil {
 		return w, err
 	}
 	w = welcome{Version: Version, Compression: s.settings.Compression.String(), ForgetQueries: s.settings.ForgetQueries}
+	if h.Describe {
+		w.Database = v.database.Address.place()
+		return w, nil
+	}
 	if first.code() == cancelRequest {
 		return w, v.database.cancel(s, first)
 	}
@@ -133,6 +163,7 @@ func (v *Server) connect(s *session, h hello, first packet) (w welcome, err erro
 		v.warnPasswordless()
 	}
 	if h.Certificate == nil {
+		s.bindingWithdrawn = g.offersChannelBinding()
 		g.withdrawChannelBinding()
 	} else if g.offersChannelBinding() && !peer.wasShown(h.Certificate) && v.channelBinding.due() {
 		v.Log.Warn("SCRAM channel binding cannot work, since the link client shows another certificate than the database; " +

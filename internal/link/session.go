@@ -32,6 +32,17 @@ type session struct {
 	side     wirecodec.Side
 	link     io.ReadWriteCloser
 	settings wirecodec.Settings
+	// interrupt passes a cancel request on to the database.
+	interrupt        func(packet)
+	bindingWithdrawn bool
+
+	replies replies
+}
+
+func (e *end) newSession(ctx context.Context) *session {
+	s := &session{plain: meter{totals: e.plain}, wire: meter{totals: e.wire}}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	return s
 }
 
 // An opener takes a new connection up to its first frame.
@@ -44,8 +55,7 @@ func (s *session) own(conn io.Closer) { context.AfterFunc(s.ctx, func() { _ = co
 
 // handle serves one connection, and logs how it went. A panic ends that connection, not all.
 func (e *end) handle(ctx context.Context, conn io.ReadWriteCloser, from string, open opener) error {
-	s, began := &session{plain: meter{totals: e.plain}, wire: meter{totals: e.wire}}, time.Now()
-	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s, began := e.newSession(ctx), time.Now()
 	defer s.cancel(nil)
 	s.own(conn)
 
@@ -55,13 +65,17 @@ func (e *end) handle(ctx context.Context, conn io.ReadWriteCloser, from string, 
 	go func() { opened <- workers.Catch(func() error { return open(s, conn) }) }()
 	err := <-opened
 	if deadline.Stop(); err == nil && s.link != nil {
+		stop := context.AfterFunc(e.overdue, s.terminate)
 		err = s.relay()
+		stop()
 	}
 	if s.admitted {
 		e.active.Add(-1)
 	}
 	if cause := context.Cause(s.ctx); cause != nil && !errors.Is(cause, context.Canceled) {
 		err = cause
+	} else if farewell := s.replies.farewell.Load(); farewell != nil {
+		err = farewell
 	}
 	if errors.Is(err, errSilent) || err == nil && !s.admitted {
 		return err
@@ -84,9 +98,12 @@ func round(v float64) float64 { return float64(int64(100*v+0.5)) / 100 }
 
 // relay runs the two directions until both have ended.
 func (s *session) relay() error {
-	sent := make(chan error, 1)
+	sent, source := make(chan error, 1), wirecodec.Source(s.peer)
+	if s.side == wirecodec.Server {
+		source = &repliesSource{database: s.peer, replies: &s.replies}
+	}
 	go func() {
-		err := workers.Catch(func() error { return wirecodec.Encode(s.link, s.peer, s.side, s.settings) })
+		err := workers.Catch(func() error { return wirecodec.Encode(s.link, source, s.side, s.settings) })
 		if err != nil {
 			_ = s.link.Close() // so that the other direction ends too
 		}
@@ -108,40 +125,59 @@ func (s *session) relay() error {
 
 // receive passes what comes from the link on to the peer, and then the end of it.
 func (s *session) receive() error {
-	decoder, out := wirecodec.NewDecoder(s.link, s.settings), &outlet{peer: s.peer, ignoreErrors: s.side == wirecodec.Server}
 	defer s.peer.closeWrite()
-	err := workers.Catch(func() error { return decoder.Decode(out) })
-	switch {
-	case err == nil:
-		return nil
-	case out.err != nil && !out.ignoreErrors:
-		return nil // a client may leave at any time
-	case errors.Is(err, wirecodec.ErrMalformed):
-		err = fmt.Errorf("the other end sent a %w; check that only pgcinch talks to this port, and report it if so", err)
-	case !errors.Is(err, workers.ErrPanic):
-		err = fmt.Errorf("the link to the other end broke: %w", err)
+	if s.side == wirecodec.Server {
+		out := io.Writer(&databaseOutlet{database: s.peer})
+		if s.bindingWithdrawn {
+			out = io.MultiWriter(&bindingWatch{replies: &s.replies}, out)
+		}
+		return s.decode(out)
 	}
-	if s.side == wirecodec.Client && decoder.BetweenMessages() {
+	out := &clientOutlet{client: s.peer, replies: &s.replies}
+	err := s.decode(out)
+	if out.err != nil {
+		return nil // a client may leave at any time
+	}
+	if words := s.replies.lastWords(err); words != nil {
 		_ = s.peer.SetWriteDeadline(time.Now().Add(partingTime))
-		tellClient(s.peer, err)
+		_, _ = s.peer.Write(words)
 	}
 	return err
 }
 
-// outlet writes to a peer that may have gone.
-type outlet struct {
-	peer io.Writer
-	// ignoreErrors discards data that a database no longer reads, so that its last message still reaches the client.
-	ignoreErrors bool
-	err          error
+func (s *session) decode(out io.Writer) error {
+	switch err := workers.Catch(func() error { return wirecodec.NewDecoder(s.link, s.settings).Decode(out) }); {
+	case err == nil, errors.Is(err, workers.ErrPanic):
+		return err
+	case errors.Is(err, wirecodec.ErrMalformed):
+		return fmt.Errorf("the other end sent a %w; check that only pgcinch talks to this port, and report it if so", err)
+	default:
+		return fmt.Errorf("the link to the other end broke: %w", err)
+	}
 }
 
-func (o *outlet) Write(p []byte) (int, error) {
+// databaseOutlet discards what a database no longer reads, so that its last message still reaches the client.
+type databaseOutlet struct {
+	database io.Writer
+	err      error
+}
+
+func (o *databaseOutlet) Write(p []byte) (int, error) {
 	if o.err == nil {
-		_, o.err = o.peer.Write(p)
-	}
-	if o.err != nil && !o.ignoreErrors {
-		return 0, o.err
+		_, o.err = o.database.Write(p)
 	}
 	return len(p), nil
+}
+
+type clientOutlet struct {
+	client  io.Writer
+	replies *replies
+	err     error
+}
+
+func (o *clientOutlet) Write(p []byte) (int, error) {
+	if n := o.replies.pass(p); n > 0 {
+		_, o.err = o.client.Write(p[:n])
+	}
+	return len(p), o.err
 }

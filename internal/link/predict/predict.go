@@ -6,6 +6,7 @@
 // seen before costs about as much as the values that changed in it.
 //
 // Every step is part of the link protocol: a change needs a new protocol version.
+// docs/formats/link-predictor.md specifies them.
 package predict
 
 import (

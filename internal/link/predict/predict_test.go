@@ -2,8 +2,11 @@ package predict
 
 import (
 	"bytes"
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"strings"
 	"testing"
 )
 
@@ -68,6 +71,22 @@ func TestRestKeepsTheLatestShapesInLittleMemory(t *testing.T) {
 	p.receiver.Rest()
 	if size := p.send(t, []byte("SELECT name, address, credit FROM customer WHERE id = 5000;")); size > 6 || len(p.sender.ring) > 2*restingEntries {
 		t.Errorf("after a rest, a statement took %d bytes, and the history has %d entries", size, len(p.sender.ring))
+	}
+}
+
+func TestExampleOfTheSpecification(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/formats/link-predictor.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(page), "## An example")
+	var m Model
+	for line := range strings.SplitSeq(strings.TrimSpace(strings.Split(example, "```")[1]), "\n") {
+		digits, want, _ := strings.Cut(line, "# ")
+		coded, _ := hex.DecodeString(strings.ReplaceAll(digits, " ", ""))
+		if got, err := m.Decode(nil, coded); string(got) != want || err != nil {
+			t.Errorf("%s gave %q: %v", line, got, err)
+		}
 	}
 }
 

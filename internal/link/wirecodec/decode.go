@@ -16,16 +16,12 @@ type Decoder struct {
 	history[general.Decoder]
 	link        *bufio.Reader
 	compression Compression
-	written     framing
 }
 
 // NewDecoder returns a Decoder of the frames in link.
 func NewDecoder(link io.Reader, settings Settings) *Decoder {
 	return &Decoder{link: bufio.NewReaderSize(link, 1<<10), compression: settings.Compression}
 }
-
-// BetweenMessages reports whether what was written so far ends with a whole message.
-func (d *Decoder) BetweenMessages() bool { return d.written.between() }
 
 // Decode writes each frame's bytes to dst as soon as it has them. It returns nil only at the frame that ends the stream.
 func (d *Decoder) Decode(dst io.Writer) error {
@@ -73,9 +69,6 @@ func (d *Decoder) frame(dst io.Writer, kind frameKind, length int) (err error) {
 	content, err := d.content(b, kind)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
-	}
-	for rest := content; len(rest) > 0; {
-		rest = rest[d.written.consume(rest):]
 	}
 	_, err = dst.Write(content)
 	return err

@@ -8,18 +8,19 @@ const (
 	walHeaderSize = headerSize + 25
 )
 
-// framing follows the messages of a stream that arrives in pieces.
-type framing struct {
+// Framing follows the messages of a stream that arrives in pieces.
+type Framing struct {
 	header [headerSize]byte
 	have   int  // bytes of the header; 0 between messages
 	left   int  // bytes of the body, once the header is whole
 	lost   bool // a length was impossible, so the message never ends
 }
 
-func (f *framing) between() bool { return f.have == 0 }
+// Between reports whether the stream so far ends with a whole message.
+func (f *Framing) Between() bool { return f.have == 0 }
 
-// consume returns how much of p belongs to the current message, or else to the next.
-func (f *framing) consume(p []byte) (n int) {
+// Consume returns how much of p belongs to the current message, or else to the next.
+func (f *Framing) Consume(p []byte) (n int) {
 	if f.have < headerSize {
 		n = copy(f.header[f.have:], p)
 		if f.have += n; f.have < headerSize {
@@ -59,11 +60,11 @@ type run struct {
 
 // sorter cuts batches into runs.
 type sorter struct {
-	framing
+	Framing
 	side          Side
 	forgetQueries bool
 	replicating   bool
-	current       traits // of the message that framing is in
+	current       traits // of the message that Framing is in
 }
 
 // traits are what the start of a message says about it.
@@ -97,7 +98,7 @@ func (s *sorter) traitsOf(message []byte) traits {
 func (s *sorter) sort(b *batch, final bool) {
 	for b.sorted < len(b.bytes) {
 		rest := b.bytes[b.sorted:]
-		if !s.between() {
+		if !s.Between() {
 			s.resume(b, rest)
 			continue
 		}
@@ -110,7 +111,7 @@ func (s *sorter) sort(b *batch, final bool) {
 		if !final {
 			return
 		}
-		s.consume(rest)
+		s.Consume(rest)
 		if s.current = s.traitsOf(rest); s.current.content == dataRows {
 			s.current.content = other
 		}
@@ -120,8 +121,8 @@ func (s *sorter) sort(b *batch, final bool) {
 
 // resume adds the next part of the message that an earlier batch ended in.
 func (s *sorter) resume(b *batch, rest []byte) {
-	n := s.consume(rest)
-	s.add(b, s.current, n, s.between())
+	n := s.Consume(rest)
+	s.add(b, s.current, n, s.Between())
 	b.runs[len(b.runs)-1].head += n
 }
 
