@@ -16,6 +16,7 @@ func TestGuideToADroppedTable(t *testing.T) {
 		t.Fatalf("the guide has %d blocks of commands, and this test knows 7", len(blocks))
 	}
 	c := startSmall(t, pgtest.Newest(t))
+	defer c.Stop() // before its archive is removed
 	w, xid := c.client(), ""
 	run := func(block int) string {
 		return w.ok(strings.NewReplacer("/backups/main", c.archive, "774", xid, "802", xid).Replace(blocks[block][1]))

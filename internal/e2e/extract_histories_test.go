@@ -68,6 +68,7 @@ func extractHistory(t *testing.T, major int, seed uint64, tables int) {
 	}
 	c := initCluster(t, options)
 	c.Start()
+	defer c.Stop() // before its archive is removed
 	w := c.client()
 	w.ok("mkdir other")
 	c.SQL("CREATE TABLESPACE other LOCATION '"+w.path("other")+"'", "CREATE TABLE parted (id int NOT NULL, k int, body text) PARTITION BY LIST (k)")

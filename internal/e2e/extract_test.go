@@ -117,6 +117,7 @@ func extractShop(t *testing.T, major int) {
 	t.Helper()
 	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1, InitdbArgs: noChecksums(major)})
 	c.Start()
+	defer c.Stop() // before its archive is removed
 	w := c.client()
 	w.psql("postgres", "CREATE DATABASE shop;\n\\connect shop\n"+shopSchema+shopRows)
 	c.take("")
@@ -194,6 +195,7 @@ func extractMoved(t *testing.T, major int) {
 	t.Helper()
 	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1})
 	c.Start()
+	defer c.Stop() // before its archive is removed
 	w, byFiles := c.client(), ""
 	if major >= 15 {
 		byFiles = " STRATEGY file_copy"

@@ -42,7 +42,7 @@ func TestUnfitFoldersAreRefused(t *testing.T) {
 		}
 	}
 	s := &Server{folder: &folder{dir: parent}, log: slog.Default(), Plan: &restore.Plan{Backup: manifest.Facts{Bytes: 1 << 60}}}
-	if err := s.checkRoom(); !errors.Is(err, ErrNoRoom) {
+	if err := s.checkRoom(s.Plan.Backup.Bytes); !errors.Is(err, ErrNoRoom) {
 		t.Errorf("an exbibyte: %v", err)
 	}
 }
