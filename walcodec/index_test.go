@@ -23,7 +23,7 @@ func checkIndexes(t *testing.T, major int) {
 	}
 	first, second := inspect(t, roundTrip(t, wal, firstKinds)), inspect(t, roundTrip(t, wal))
 	// The most that the second kind of frame may take, in percent of the first.
-	for name, percent := range map[string]int64{"pending": 75, "direct": 75, "built": 80, "places": 50, "parcels": 70, "vectors": 95, "counters": 90} {
+	for name, percent := range map[string]int64{"pending": 75, "direct": 75, "built": 80, "places": 50, "parcels": 70, "vectors": 95, "counters": 70} {
 		filenode := "/" + s.SQL("SELECT pg_relation_filenode('indexed."+name+"')")
 		size := func(r *Report) (total int64) {
 			for _, p := range r.Parts {
@@ -37,7 +37,7 @@ func checkIndexes(t *testing.T, major int) {
 			t.Errorf("%s gains too little", name)
 		}
 	}
-	for _, kind := range []string{"GIN posting lists", "GIN posting tree pages", "GIN pending lists"} {
+	for _, kind := range []string{"GIN posting lists", "GIN posting tree pages", "GIN pending lists", "steps of counters"} {
 		if valuesOf(second, kind) == 0 || valuesOf(first, kind) > 0 {
 			t.Errorf("%s: %d values, and %d in the first kind", kind, valuesOf(second, kind), valuesOf(first, kind))
 		}

@@ -70,6 +70,9 @@ func run() error {
 				return err
 			}
 			chunks, changed := compare(files, previous)
+			if len(chunks) == 0 {
+				continue
+			}
 			ours, err := measure(chunks)
 			if err != nil {
 				return fmt.Errorf("%s: %w", snapshot, err)

@@ -38,7 +38,7 @@ INSERT INTO vectors SELECT ARRAY(SELECT random() - 0.5 + 0 * i FROM generate_ser
 
 -- Updates within a page, which is pruned again and again.
 CREATE TABLE counters (id int PRIMARY KEY, count int);
-INSERT INTO counters SELECT i, 0 FROM generate_series(1, 5) i;
+INSERT INTO counters SELECT i, 1000000 * i FROM generate_series(1, 5) i;
 CREATE PROCEDURE count_up(times int) LANGUAGE plpgsql AS $$
 DECLARE chosen int;
 BEGIN
@@ -49,3 +49,8 @@ BEGIN
     END LOOP;
 END $$;
 CALL count_up(:n);
+
+-- A field that grows moves all after it.
+CREATE TABLE states (id int, state text, note text) WITH (fillfactor = 40);
+INSERT INTO states SELECT i, 'new', md5(i::text) || md5(-i || '') FROM generate_series(1, :n / 4) i;
+UPDATE states SET state = 'shipped', note = note || '!';

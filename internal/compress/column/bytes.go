@@ -161,13 +161,14 @@ func (e *Encoder) codedBytes(op byte, coded []byte) {
 // bytes fills dst.
 func (d *Decoder) bytes(dst []byte) {
 	op := d.byte()
-	if op == bytesRaw {
+	switch {
+	case op == bytesRaw:
 		copy(dst, d.take(len(dst)))
 		return
-	} else if op == bytesPieces && d.Extended {
+	case op == bytesPieces && d.Extended:
 		d.pieces(dst)
 		return
-	} else if op == bytesPlanes && d.Extended {
+	case op == bytesPlanes && d.Extended:
 		d.planes(dst)
 		return
 	}

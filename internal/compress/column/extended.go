@@ -12,9 +12,12 @@ import (
 const pieceSize = 128 << 10
 
 // extendedStrings codes the rows if one of the operations here suits them, and reports whether it did.
-func (e *Encoder) extendedStrings(rows []Span, oneSize, isText bool) bool {
+func (e *Encoder) extendedStrings(rows []Span, oneSize bool, look look, p rowsPlan) bool {
 	if !oneSize {
-		return isText && e.terminated(rows)
+		if p.may(rowsPartition) && (look.hasPattern() && e.partitionBySize(rows, p) || p.content == Structs && e.partitionFloats(rows, p)) {
+			return true
+		}
+		return p.content == Strings && look.isText() && e.terminated(rows)
 	}
 	if !e.unrepeated(rows) {
 		return false

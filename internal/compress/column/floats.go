@@ -1,6 +1,7 @@
 package column
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -112,16 +113,16 @@ func (d *Decoder) signed(dst []uint64, width, depth int) {
 // of the exponent, and takes few values. So each of the four gets a code of its own.
 const planeCount = 4
 
-// isFloatArray reports whether b has one such byte in four, and another that is random.
+// isFloatArray reports whether b has one such byte in four, and two that are random.
 func isFloatArray(b []byte) bool {
-	const probes, probeSize = 8, 256
-	if len(b) < 2*probes*probeSize {
+	const probes, probeSize = 8, 128
+	if len(b) < probes*probeSize {
 		return false
 	}
 	var seen [planeCount][256]bool
 	var distinct [planeCount]int
 	for i := range probes {
-		start := samplePosition(i, probes, (len(b)-probeSize)/planeCount) * planeCount
+		start := samplePosition(i, probes, (len(b)-probeSize)/planeCount+1) * planeCount
 		for j, symbol := range b[start:][:probeSize] {
 			if !seen[j%planeCount][symbol] {
 				seen[j%planeCount][symbol] = true
@@ -129,7 +130,30 @@ func isFloatArray(b []byte) bool {
 			}
 		}
 	}
-	return slices.Max(distinct[:]) > 180 && slices.Min(distinct[:]) < 64
+	// So many random bytes have about 160 values. Floats of half precision have two of each kind.
+	slices.Sort(distinct[:])
+	return distinct[0] < 80 && distinct[2] > 130
+}
+
+// partitionFloats sets arrays of floats apart from other rows, and reports whether there are both. An
+// HNSW index has a short tuple of neighbours after each vector.
+func (e *Encoder) partitionFloats(rows []Span, p rowsPlan) bool {
+	middle := rows[len(rows)/2:]
+	sample := slices.MaxFunc(middle[:min(len(middle), 3)], func(a, b Span) int { return cmp.Compare(a.size, b.size) })
+	if !isFloatArray(sample.In(e.buf)) {
+		return false
+	}
+	classes, others := e.words.take(len(rows)), 0
+	for i, row := range rows {
+		classes[i] = uint64(min(row.size^sample.size, 1))
+		others += int(classes[i])
+	}
+	if 3*others > 2*len(rows) {
+		return false
+	}
+	p = p.below(rowsPartition)
+	e.partition(rows, classes, 2, func(_ int, rows []Span) { e.rows(rows, p) })
+	return true
 }
 
 func (e *Encoder) planes(b []byte) {

@@ -80,7 +80,8 @@ func (e *Encoder) predicted(rows []Span, earlier []stringField, p rowsPlan) bool
 		contexts, first = rows, 1
 	}
 	buf, slots := e.buf, e.emptySlots(predictorBits)
-	hits, missed := e.words.take(len(rows)), append(e.spans.take(len(rows))[:0], rows[:1]...)
+	hits, missed := e.words.take(len(rows)), e.spans.take(len(rows))[:1]
+	missed[0] = rows[0]
 	for i := 1; i < len(rows); i++ {
 		slot := &slots[predictorSlot(digest(buf, contexts[i-first]))]
 		if known := rows[*slot]; known.size == rows[i].size && sameBytes(buf, known, rows[i]) {

@@ -128,3 +128,29 @@ func TestPaddingAfterTheLastStringIsFree(t *testing.T) {
 		t.Errorf("%.1f bits a row, where 4 would do", bits)
 	}
 }
+
+func TestTextWithAPatternIsCodedByPosition(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 7))
+	address := stringOf(func() string { return fmt.Sprintf("192.168.%d.%d", random.IntN(256), random.IntN(256)) })
+	const count = 4000
+	label, rows := tableOf(Fields, []appendField{address}, count, nil)
+	if first, second := len(newCoder(efforts[1]).roundTrip(t, label, rows)), len(newExtendedCoder(efforts[1]).roundTrip(t, label, rows)); second > first {
+		t.Errorf("%d bytes, and %d without the extended operations", second, first)
+	}
+}
+
+func TestVectorsAreSetApartFromTheirNeighbours(t *testing.T) {
+	random := rand.New(rand.NewPCG(8, 8))
+	const count, dimensions = 200, 384
+	var rows [][]byte
+	for range count {
+		var vector []byte
+		for range dimensions {
+			vector = le.AppendUint32(vector, math.Float32bits(float32(random.NormFloat64())))
+		}
+		rows = append(rows, vector, le.AppendUint16(make([]byte, 200), uint16(random.Uint32())))
+	}
+	if bits := float64(8*len(newExtendedCoder(efforts[1]).roundTrip(t, Label{Content: Structs}, rows))) / (count * dimensions); bits > 27 {
+		t.Errorf("%.1f bits a float", bits)
+	}
+}

@@ -101,7 +101,7 @@ func (e *Encoder) strings(rows []Span, p rowsPlan) {
 		e.front(rows, p)
 	case oneSize && look.linesUp(p.content):
 		e.fixedRows(rows, p)
-	case e.Extended && e.extendedStrings(rows, oneSize, p.content == Strings && look.isText()):
+	case e.Extended && e.extendedStrings(rows, oneSize, look, p):
 	case !oneSize && p.may(rowsPartition) && look.linesUp(p.content) && e.partitionBySize(rows, p):
 	case p.content == Structs && look.smallNumbers():
 		e.numbers(rows)
@@ -176,6 +176,9 @@ func (l look) linesUp(content Content) bool {
 	}
 	return 2*l.peers >= l.rows && (l.differing <= few*l.peers || 4*l.differing <= l.peerSize)
 }
+
+// hasPattern reports whether rows of one size differ in just a few places, as addresses and dates do.
+func (l look) hasPattern() bool { return l.linesUp(Strings) && 2*l.differing <= l.peerSize }
 
 // isText reports whether the rows are words rather than numbers, which have bytes near zero.
 func (l look) isText() bool { return 5*l.highBytes >= 2*l.size-2*l.rows }

@@ -28,7 +28,7 @@ func (s *Set) Buffer(size int) []byte {
 }
 
 // Full reports whether so many groups are in use that only a few thousand more may be.
-func (s *Set) Full() bool { return len(s.ints.entries)+len(s.rows.entries) > maxGroups-4096 }
+func (s *Set) Full() bool { return len(s.ints.entries)+len(s.rows.entries) > maxGroups-8192 }
 
 // Encode appends the coded Set to dst. own is the caller's worker, and the
 // others help with the blocks as they fall idle.

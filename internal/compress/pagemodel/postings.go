@@ -146,8 +146,9 @@ func (d *Decoder) AppendLists(dst []byte, r *Relation, limit int) ([]byte, bool)
 		if g.postings = d.takePostingList(g.postings[:0], g.trees); len(g.postings) == 0 {
 			break
 		}
-		at := len(dst)
-		if dst = page.AppendPostingList(dst, g.postings); (len(dst)-at)&1 != 0 {
+		// The list is made elsewhere, since that may write past its end, and dst may have no room there.
+		g.tuple = page.AppendPostingList(g.tuple[:0], g.postings)
+		if dst = append(dst, g.tuple...); len(g.tuple)&1 != 0 {
 			dst = append(dst, 0)
 		}
 	}

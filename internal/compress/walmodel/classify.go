@@ -54,6 +54,8 @@ func (e *Encoder) classify(r *xlog.Record) {
 			if data = dataTuple; h.role == roleUpdate && e.tryEdit(r) {
 				data = dataEditedTuple
 			}
+		case first == dataOpaque && h.role == roleUpdate && e.Set.Extended:
+			data = e.classifyTrimmed(r)
 		case first == dataTuples && countLoggedTuples(b.Data) > 0:
 			data = dataTuples
 		}

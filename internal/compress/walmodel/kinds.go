@@ -20,6 +20,7 @@ const (
 	kindBlockData
 	kindTupleCount
 	kindLoggedMasks
+	kindCounterStep
 	kindEdit
 	kindEditLiterals
 	kindImageOpaque
@@ -46,6 +47,7 @@ var kindNames = [kindCount]string{
 	kindBlockData:     "block data",
 	kindTupleCount:    "tuple counts",
 	kindLoggedMasks:   "heap tuple flags",
+	kindCounterStep:   "steps of counters",
 	kindEdit:          "edits of known rows",
 	kindEditLiterals:  "new bytes of edits",
 	kindImageOpaque:   "unopened images",

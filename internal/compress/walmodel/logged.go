@@ -59,23 +59,37 @@ func (e *Encoder) putTuples(b *shapeBlock, data []byte) {
 	b.counts.Put(uint32(countLoggedTuples(data)))
 	for at := 0; at < len(data); {
 		if at&1 != 0 {
-			e.frame.oddBytes.Put(uint32(data[at]))
+			e.frame.oddBytes.Put(uint32(data[at] ^ b.stale(at)))
 			at++
 		}
 		tuple := nextLoggedTuple(data, at)
 		e.putTuple(&b.masks, b.relation, pagemodel.NewTuples, tuple)
 		at += 2 + len(tuple)
 	}
+	if e.Set.Extended {
+		b.lastTuples = data
+	}
+}
+
+// stale predicts a byte of padding. The server makes each record in the buffer that held the one before, and does not clear it.
+func (b *shapeBlock) stale(at int) byte {
+	if at >= len(b.lastTuples) {
+		return 0
+	}
+	return b.lastTuples[at]
 }
 
 func (d *Decoder) takeTuples(b *shapeBlock) {
 	start := len(d.out)
 	for count := b.counts.Take(); count > 0 && d.valid(); count-- {
 		if (len(d.out)-start)&1 != 0 {
-			d.out = append(d.out, byte(d.frame.oddBytes.Take()))
+			d.out = append(d.out, byte(d.frame.oddBytes.Take())^b.stale(len(d.out)-start))
 		}
 		masks, row := d.takeTuple(&b.masks, b.relation, pagemodel.NewTuples)
 		d.out = append(page.AppendLoggedHeader(le.AppendUint16(d.out, uint16(len(row))), masks), row...)
+	}
+	if d.Set.Extended {
+		b.lastTuples = d.out[start:]
 	}
 }
 
@@ -101,9 +115,16 @@ func (s *shape) newOffset(main []byte) []byte {
 
 // lastOffset returns the slot with the line pointer number that was last used in
 // the record's first block. It is kept by block, since each client fills a block of
-// its own. An update within one block takes any free line pointer, so it gets a zero.
+// its own. An update within one block takes any free line pointer, so the first edition gives it a zero.
 func (m *model) lastOffset(s *shape, r *xlog.Record) *uint16 {
 	if s.role == roleUpdate && len(s.blocks) == 1 {
+		if m.Set.Extended {
+			if m.chains == nil {
+				m.chains = new(hotChains)
+			}
+			p, _ := m.chains.page(s.owner(), r)
+			return &p.newOffset
+		}
 		m.known.noOffset = 0
 		return &m.known.noOffset
 	}

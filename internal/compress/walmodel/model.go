@@ -108,6 +108,7 @@ type relation struct {
 	shared bool // it stands for many
 	// lastBlock is the latest block of the main fork, and of any other.
 	lastBlock [2]uint32
+	counter   counterGuess // the encoder's
 
 	items  pagemodel.Relation
 	images *imageGroups // made on first use

@@ -64,6 +64,7 @@ func join(t *testing.T, e *Encoder, size int) (*Decoder, []byte, error) {
 	coded, err := e.Set.Encode(nil, worker, workers.New(1, func() *column.Encoder { return nil }))
 	pgtest.Must(t, err)
 	d, wal := new(Decoder), make([]byte, size)
+	d.Set.Extended = e.Set.Extended
 	pgtest.Must(t, d.Set.Decode(coded, d.Limit(size), new(column.Decoder), workers.New(1, func() *column.Decoder { return nil })))
 	return d, wal, d.Join(wal)
 }
@@ -127,7 +128,7 @@ func TestUndefinedShapesAreRefused(t *testing.T) {
 		"extra 16":     func(e *Encoder) { e.head.extras |= 16 },
 		"both mains":   func(e *Encoder) { e.head.extras |= xlog.HasLongMain },
 		"image form 3": func(e *Encoder) { e.blockHeads[0] |= 3 << 25 },
-		"data form 6":  func(e *Encoder) { e.blockHeads[0] |= 6 << 29 },
+		"data form 7":  func(e *Encoder) { e.blockHeads[0] |= 7 << 29; e.edit.finish([]byte("data")) },
 	} {
 		e := split(t, wal)
 		r, stream := &e.scanner.Record, e.buf[:len(wal)-xlog.ShortHeaderSize]

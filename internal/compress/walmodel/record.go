@@ -171,6 +171,10 @@ func (e *Encoder) putData(s *shape, b *shapeBlock, data []byte, tx *transaction)
 		e.putIndexTuples(s, b, data)
 	case dataIndexEntry:
 		e.putIndexEntry(b, data, tx)
+	case dataCounter:
+		e.putCounter(s, b, data)
+	case dataEditedMiddle:
+		e.putEdit(b)
 	default:
 		if e.hasLists(s) {
 			b.relation.items.PutLists(data, actionLists)
@@ -203,5 +207,9 @@ func (d *Decoder) takeData(s *shape, b *shapeBlock, oldRow []byte, tx *transacti
 		d.takeIndexTuples(s, b)
 	case dataIndexEntry:
 		d.takeIndexEntry(b, tx)
+	case dataCounter:
+		d.takeCounter(s, b)
+	case dataEditedMiddle:
+		d.takeEdit(b, d.findOldRow(d.out, s.owner(), &s.record))
 	}
 }

@@ -34,6 +34,8 @@ const (
 	dataTuples
 	dataIndexTuples
 	dataIndexEntry
+	dataCounter // this and the next only in an Extended Set
+	dataEditedMiddle
 )
 
 // head is the part of a shape that does not concern blocks. Beside what the
@@ -119,6 +121,7 @@ type shapeBlock struct {
 	counts, masks column.Ints
 	data, edits   column.Rows
 	index         *pagemodel.IndexGroups
+	lastTuples    []byte // the data of the last multi-insert
 	lastEdit      []byte // the encoder's last script, which is often used again
 }
 
@@ -143,7 +146,10 @@ func (m *model) addShape(h head, blocks []shapeBlock) *shape {
 		b.counts, b.masks = m.ints(kindTupleCount, b.relation), m.ints(kindLoggedMasks, b.relation)
 		b.edits = m.rows(kindEdit, column.Structs, uint16(b.head.data()), b.relation)
 		switch b.head.data() {
-		case dataEditedTuple:
+		case dataCounter:
+			b.masks = m.ints(kindCounterStep, b.relation)
+			b.data = m.rows(kindBlockData, column.Structs, variant, b.relation)
+		case dataEditedTuple, dataEditedMiddle:
 			b.data = m.rows(kindEditLiterals, column.Structs, 0, b.relation)
 		case dataIndexEntry:
 			b.data = m.rows(pagemodel.KindInsertedKey, column.Fields, 1, b.relation)
@@ -272,7 +278,7 @@ func (d *Decoder) defineShape() *shape {
 	record := xlog.Record{Rmgr: h.rmgr, Info: h.info, Extras: h.extras, Blocks: make([]xlog.Block, h.blocks)}
 	for i := range blocks {
 		b := &blocks[i]
-		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index && !d.Set.Extended || b.head.data() > dataIndexEntry ||
+		if b.head = blockHead(d.frame.blockHeads.Take()); b.head.image() > pagemodel.Index && !d.Set.Extended || b.head.data() > dataIndexEntry && !d.Set.Extended ||
 			b.head&zstdImage != 0 && !d.Set.Extended {
 			return nil
 		}

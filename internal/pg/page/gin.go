@@ -1,5 +1,10 @@
 package page
 
+import (
+	"encoding/binary"
+	"slices"
+)
+
 // This file reads and writes what ginblock.h describes.
 
 // Flags in the special space of a GIN page.
@@ -76,20 +81,21 @@ func (l PostingList) AppendTo(dst []Posting) ([]Posting, bool) {
 
 // AppendSteps appends the postings that steps lead to from last.
 func AppendSteps(dst []Posting, last Posting, steps []byte) ([]Posting, bool) {
-	var step, all Posting
+	// The lengths of steps follow no pattern, so nothing here branches on them.
+	n := len(dst)
+	dst = slices.Grow(dst, len(steps))[:n+len(steps)]
+	var all Posting
 	shift := uint(0)
 	for _, b := range steps {
-		if step |= Posting(b&0x7F) << (shift & 63); b >= 0x80 {
-			shift += 7
-			continue
-		}
 		if b == 0 || shift > 35 {
-			return dst, false
+			return dst[:n], false
 		}
-		last += step
-		dst, all, step, shift = append(dst, last), all|last, 0, 0
+		last += Posting(b&0x7F) << (shift & 63)
+		ends := Posting(^b >> 7)
+		dst[n], all = last, all|last&-ends
+		n, shift = n+int(ends), (shift+7)&uint(ends-1)
 	}
-	return dst, shift == 0 && all&unusualPosting == 0
+	return dst[:n], shift == 0 && all&unusualPosting == 0
 }
 
 // AppendPostingList appends the list of some postings, of which there is at least one.
@@ -103,11 +109,14 @@ func AppendPostingList(dst []byte, postings []Posting) []byte {
 // ExtendPostingList adds postings to the list that starts at an offset in dst, and ends with dst and last.
 func ExtendPostingList(dst []byte, at int, last Posting, postings []Posting) []byte {
 	for _, p := range postings {
-		step := p - last
-		for last = p; step >= 0x80; step >>= 7 {
-			dst = append(dst, byte(step)|0x80)
+		step := uint64(p - last)
+		if last = p; step >= 1<<21 {
+			dst = binary.AppendUvarint(dst, step)
+			continue
 		}
-		dst = append(dst, byte(step))
+		second, third := (1<<7-1-step)>>63, (1<<14-1-step)>>63
+		word := step&0x7F | second<<7 | step>>7&0x7F<<8 | third<<15 | step>>14<<16
+		dst = le.AppendUint32(dst, uint32(word))[:len(dst)+1+int(second+third)]
 	}
 	le.PutUint16(dst[at+TIDSize:], uint16(len(dst)-at-PostingListHeaderSize))
 	return dst

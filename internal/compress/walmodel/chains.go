@@ -6,32 +6,33 @@ import "github.com/pgcinch/pgcinch/internal/pg/xlog"
 // page lists their line pointers in the order of the chain, and names the last one's transaction.
 // Nothing tells one page's slot from another's: a wrong prediction costs only size.
 type hotChains struct {
-	pages [1 << 14]hotPage
-	next  [1 << 16]uint16 // the line pointer of a tuple's new version
+	pages    [1 << 14]hotPage
+	next     [1 << 16]uint16 // the line pointer of a tuple's new version
+	counters [1 << 16]uint32 // what counterOf found in the update that made a tuple
 }
 
 // hotPage describes the last update in a page.
 type hotPage struct {
-	xid       uint32
-	oldOffset uint16
+	xid                  uint32
+	oldOffset, newOffset uint16
 }
 
-func (c *hotChains) page(s *shape, r *xlog.Record) (*hotPage, uint16) {
-	number := s.owner().id*4099 + r.Blocks[0].Number
+func (c *hotChains) page(owner *relation, r *xlog.Record) (*hotPage, uint16) {
+	number := owner.id*4099 + r.Blocks[0].Number
 	return &c.pages[number%uint32(len(c.pages))], uint16(number * 293)
 }
 
-// noteUpdate comes after a record that has written a tuple at an offset.
+// noteUpdate comes after a record that has written a tuple at an offset, and after its lastOffset.
 func (m *model) noteUpdate(s *shape, r *xlog.Record, main []byte, offset uint16) {
 	if !m.Set.Extended || s.role != roleUpdate || len(s.blocks) != 1 {
 		return
 	}
-	if m.chains == nil {
-		m.chains = new(hotChains)
-	}
-	p, start := m.chains.page(s, r)
-	*p = hotPage{r.Xid, le.Uint16(main[oldOffsetAt:])}
+	p, start := m.chains.page(s.owner(), r)
+	p.xid, p.oldOffset = r.Xid, le.Uint16(main[oldOffsetAt:])
 	m.chains.next[start+p.oldOffset] = offset
+	if m.chains.counters[start+offset] = 0; r.Blocks[0].Flags&xlog.BlockHasData != 0 {
+		m.chains.counters[start+offset], _ = counterOf(main, r.Blocks[0].Data)
+	}
 }
 
 // swapped returns b for a, a for b, and otherwise v.
@@ -50,7 +51,7 @@ func (m *model) togglePrune(s *shape, r *xlog.Record, main []byte, decoding bool
 	if m.chains == nil || len(s.blocks) == 0 {
 		return
 	}
-	p, start := m.chains.page(s, r)
+	p, start := m.chains.page(s.owner(), r)
 	if p.xid == 0 {
 		return
 	}
