@@ -58,7 +58,7 @@ type Decoder struct {
 	main     []byte
 
 	compressor             imagelz.Compressor
-	opened                 []byte
+	opened, closed         []byte
 	openedBytes, frameSize int
 }
 

@@ -58,7 +58,9 @@ func (d *Decoder) takeImage(sb *shapeBlock, b *xlog.Block, xid uint32, recalled 
 	if sb.head.opened() == imagelz.Closed {
 		d.out = d.appendFollowed(d.out, sb, b, xid, recalled)
 	} else if opened := d.appendFollowed(d.roomForOpened(), sb, b, xid, recalled); d.require(len(opened) <= page.Size) && d.valid() {
-		d.out = d.compressor.Append(d.out, opened, sb.head.opened())
+		// A compressor asks for room to spare, which would move d.out away from the caller's buffer.
+		d.closed = d.compressor.Append(d.closed[:0], opened, sb.head.opened())
+		d.out = append(d.out, d.closed...)
 		d.openedBytes += len(opened)
 	}
 	b.Image = d.out[at:]
