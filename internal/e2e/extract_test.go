@@ -50,9 +50,9 @@ func digestOf(tables ...string) (query string) {
 	return query
 }
 
-// dumpOf returns pg_dump's output without its random key.
-func (w workspace) dumpOf(database, flags string) string {
-	return w.ok("pg_dump " + flags + " " + database + ` >dump; grep -Ev '^\\(un)?restrict ' dump`)
+// dumpShop returns pg_dump's output without its random key.
+func (w workspace) dumpShop(flags string) string {
+	return w.ok("pg_dump " + flags + ` shop >dump; grep -Ev '^\\(un)?restrict ' dump`)
 }
 
 func (w workspace) wantSame(what, got, want string) {
@@ -129,7 +129,7 @@ func extractShop(t *testing.T, major int) {
 		both    = `--table 'shop."Sales"."a.b"' --table shop.public.log `
 		family  = `--schema-only -t '"Sales"."a.b"' -t 'log*' -t '*.later*'`
 	)
-	rows, definitions := digestOf(`"Sales"."a.b"`, "log", "later_all"), w.dumpOf("shop", family)
+	rows, definitions := digestOf(`"Sales"."a.b"`, "log", "later_all"), w.dumpShop(family)
 	then := w.psql("shop", rows)
 
 	w.want(success, extract+both, "tables=5", "recoveries=1")
@@ -139,7 +139,7 @@ func extractShop(t *testing.T, major int) {
 		to_regtype('lib.unrelated'), to_regclass('customers'), (SELECT proowner::regrole FROM pg_proc WHERE proname = 'is_count')`, "t|t|t|||clerk")
 
 	// The original is left alone by a script that would make it again, even if psql is not told to stop.
-	live := w.dumpOf("shop", "")
+	live := w.dumpShop("")
 	w.want(3, "psql -Xq -f out.sql shop", "already exists")
 	w.ok("mv out.sql both.sql")
 
@@ -149,11 +149,11 @@ func extractShop(t *testing.T, major int) {
 	w.wantRows("shop", digestOf(copied, "recovered.log", "recovered.later_all"), then)
 	w.wantRows("shop", "INSERT INTO "+copied+" (ticket, customer) VALUES (0, 99); INSERT INTO recovered.log (day) VALUES (1); SELECT count(*) FROM audit", "40")
 	w.psql("shop", "DROP SCHEMA recovered CASCADE; DROP TABLE "+copied)
-	w.wantSame("the database after its copies have come and gone", w.dumpOf("shop", ""), live)
+	w.wantSame("the database after its copies have come and gone", w.dumpShop(""), live)
 
 	w.psql("shop", `DROP TABLE "Sales"."a.b", log CASCADE; SELECT setval('lib.ticket', 9000);`+"\n\\i both.sql")
 	w.wantRows("shop", rows+"SELECT nextval('lib.ticket')", then+"\n9001")
-	w.wantSame("the definitions", w.dumpOf("shop", family), definitions)
+	w.wantSame("the definitions", w.dumpShop(family), definitions)
 
 	w.psql("shop", "DROP OWNED BY clerk CASCADE; DROP OWNED BY \"odd;\nrole\"")
 	w.psql("postgres", "DROP DATABASE empty; DROP DATABASE shop; DROP ROLE clerk, \"odd;\nrole\"; CREATE DATABASE roleless")

@@ -47,7 +47,7 @@ func (s *Server) defaults(needs restore.Needs) map[string]string {
 	}
 	settings["max_connections"] = fmt.Sprint(max(needs.Limits[0], 100))
 	// pg_dump locks every table of a database, and each connection brings room for this many locks.
-	settings["max_locks_per_transaction"] = fmt.Sprint(max(int64(needs.Limits[4]), 64+int64(s.Plan.Backup.Files)/50))
+	settings["max_locks_per_transaction"] = fmt.Sprint(max(int64(needs.Limits[4]), 64+s.Plan.Backup.Files/50))
 	// Replay tracks each replication origin. No record says how many there may be, and room for them costs little.
 	origins := "max_replication_slots"
 	if s.Plan.Backup.Major >= 18 {
