@@ -29,9 +29,9 @@ func (e listedEvent) String() string {
 	return fmt.Sprintf("%d %s %q %d", e.Xid, e.Kind, e.Table+e.Name, e.Rows)
 }
 
-func (c cluster) events(flags string, phrases ...string) (found []listedEvent) {
+func (c cluster) events(flags string) (found []listedEvent) {
 	c.t.Helper()
-	pgtest.Must(c.t, json.Unmarshal([]byte(c.shell().want(success, "pgcinch events --json "+flags, phrases...)), &found))
+	pgtest.Must(c.t, json.Unmarshal([]byte(c.shell().want(success, "pgcinch events --json "+flags)), &found))
 	return found
 }
 

@@ -60,14 +60,17 @@ func TestEventsGiveCommandsThatWork(t *testing.T) {
 	t.Parallel()
 	const odd = "\"it's 100%\n\x1b[2J $(touch x)\\\""
 	c := startShop(t, "orders", odd)
-	c.SQL("CREATE DATABASE old STRATEGY file_copy", `\connect old`, "CREATE TABLE kept AS SELECT 7 n")
+	c.SQL("CREATE DATABASE old STRATEGY file_copy TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'", `\connect old`,
+		`CREATE TABLE kept AS SELECT 7 n`, `CREATE TABLE U&"gr\00F6\00DFe" AS SELECT 8 n`)
 	c.take(c.fromFiles())
+	c.SQL(`\connect old`, `TRUNCATE U&"gr\00F6\00DFe"`)
 	c.SQL("DO $$BEGIN PERFORM pg_create_restore_point('before release'); END$$", "DROP DATABASE old", "DELETE FROM orders WHERE n > 500", "DROP TABLE "+odd)
 	c.archiveAll()
 
-	found := c.events("")
-	wantListed(t, found, `restore-point "before release" 0`, `drop "old" 0`, `delete "postgres.public.orders" 1500`,
+	all := c.events("")
+	wantListed(t, all, `truncate "old.public.\"größe\"" 0`, `restore-point "before release" 0`, `drop "old" 0`, `delete "postgres.public.orders" 1500`,
 		`drop "postgres.public.\"it's 100%\n\x1b[2J $(touch x)\\\"" 0`)
+	found := all[1:]
 	wantListed(t, c.events("--table orders --table old.public.kept --kind delete,truncate --kind drop"), `drop "old" 0`, `delete "postgres.public.orders" 1500`)
 	wantListed(t, c.events("--table postgres --min-rows 1501 --kind delete"))
 	exactly := "'" + found[2].Time.Format("2006-01-02 15:04:05.999999Z07:00") + "'"
@@ -86,6 +89,7 @@ func TestEventsGiveCommandsThatWork(t *testing.T) {
 		return withVariables(t, "PGCINCH_PG_BIN="+filepath.Dir(c.Command("psql").Path)).ok(command + "; cat before-*.sql")
 	}
 	wantPhrases(t, extract(found[3].Extract), "CREATE TABLE public."+odd, "\n2000\n")
+	wantPhrases(t, extract(all[0].Extract), "\n8\n")
 	wantPhrases(t, extract(c.events("--table old.public.kept")[0].Extract), "CREATE TABLE public.kept", "\n7\n")
 
 	w := c.shell()

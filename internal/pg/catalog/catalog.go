@@ -186,7 +186,7 @@ func (c *Cluster) Table(r *Row) *Row {
 
 // Name is that of a database, a schema or a relation.
 type Name struct {
-	// Parts begin with the database. Each is empty if it is not known.
+	// Parts begin with the database, and are in UTF-8 where that can be had. Each is empty if it is not known.
 	Parts []string
 	oids  []uint32
 	// Assumed means that a part is from another time, earlier or later, or is the one that initdb gives.
@@ -216,6 +216,10 @@ func (c *Cluster) Name(r *Row) (n Name) {
 		name := initialName(key)
 		if row != nil {
 			name = row.name
+		}
+		// A database's own name has the encoding of whichever database the command ran in, which is not recorded.
+		if db := c.Row(Key{0, Database, key.DB}); db != nil {
+			name = toUTF8(name, db.encoding)
 		}
 		n.Parts, n.oids = append(n.Parts, name), append(n.oids, key.OID)
 		n.Assumed = n.Assumed || name != "" && (row == nil || row.assumed)

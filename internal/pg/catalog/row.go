@@ -52,8 +52,11 @@ type Row struct {
 	kind, persistence byte
 	isPartition       bool
 
+	// Of pg_database.
+	encoding uint32
 	// isInvalid means that a DROP DATABASE has begun.
 	isInvalid bool
+
 	// assumed means that the row is from another time, earlier or later.
 	assumed bool
 }
@@ -106,7 +109,9 @@ func decodeRow(major int, db uint32, catalog ID, data []byte) *Row {
 		if major < 15 { // datcollate and datctype come first
 			limitAt += 2 * nameSize
 		}
-		r.isInvalid = len(data) >= limitAt+4 && int32(le.Uint32(data[limitAt:])) == invalid
+		if len(data) >= limitAt+4 {
+			r.encoding, r.isInvalid = le.Uint32(data[72:]), int32(le.Uint32(data[limitAt:])) == invalid
+		}
 	}
 	return r
 }
