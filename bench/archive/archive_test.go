@@ -1,12 +1,17 @@
 // Package archive measures pgcinch's archive beside pgBackRest and pg_receivewal.
-// It has only benchmarks, each of which is one whole experiment:
+// It has only benchmarks, each of which is one whole experiment. Newer versions of pgBackRest refuse to run as root.
 //
 //	go -C bench test ./archive -bench . -benchtime 1x -timeout 30m
+//	go -C bench test ./archive -bench Folder -benchtime 1x -wal DIR/apt -major 18
 package archive
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"flag"
+	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -21,6 +26,8 @@ import (
 var (
 	program = flag.String("pgcinch", "../../bin/pgcinch", "the program to measure")
 	corpus  = flag.String("corpus", "../corpus/archive", "where the recorded WAL is kept")
+	given   = flag.String("wal", "", "a `folder` of segments to use instead, such as one that make-corpus has filled")
+	major   = flag.Int("major", corpusMajor, "the PostgreSQL version that wrote the segments of -wal")
 	rounds  = flag.Int("rounds", 3, "how often each contender runs; the median counts")
 )
 
@@ -88,6 +95,20 @@ func recordCorpus(b *testing.B, dir string) {
 	pgtest.Must(b, os.WriteFile(dir+"/pg_control", pgtest.ReadFile(b, server.DataDir+"/global/pg_control"), 0o644))
 }
 
+// controlFor returns a new cluster's pg_control with the system identifier of a segment, which archivers compare.
+func controlFor(b *testing.B, segment []byte) []byte {
+	server := pgtest.Start(b, pgtest.Options{Major: *major})
+	server.Stop()
+	control, le, castagnoli := pgtest.ReadFile(b, server.DataDir+"/global/pg_control"), binary.LittleEndian, crc32.MakeTable(crc32.Castagnoli)
+	end := 8 // where the CRC is depends on the version
+	for le.Uint32(control[end:]) != crc32.Checksum(control[:end], castagnoli) {
+		end += 4
+	}
+	copy(control, segment[24:32])
+	le.PutUint32(control[end:], crc32.Checksum(control[:end], castagnoli))
+	return control
+}
+
 // dataDir is as much of a data directory as archivers look at.
 type dataDir struct {
 	b        *testing.B
@@ -96,18 +117,24 @@ type dataDir struct {
 }
 
 func newDataDir(b *testing.B, segments int) dataDir {
-	recorded, err := filepath.Abs(*corpus)
+	recorded, err := filepath.Abs(cmp.Or(*given, *corpus))
 	pgtest.Must(b, err)
-	if _, err := os.Stat(recorded + "/pg_control"); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(recorded + "/pg_control"); errors.Is(err, fs.ErrNotExist) && *given == "" {
 		recordCorpus(b, recorded)
 	}
-	d := dataDir{b, b.TempDir(), pgtest.Files(b, recorded)[:segments]}
-	pgtest.Must(b, errors.Join(os.MkdirAll(d.path+"/pg_wal/archive_status", 0o700), os.Mkdir(d.path+"/global", 0o700),
-		os.WriteFile(d.path+"/PG_VERSION", []byte("15\n"), 0o600), os.Symlink(recorded+"/pg_control", d.path+"/global/pg_control")))
-	for _, name := range d.segments {
-		pgtest.Must(b, os.Symlink(recorded+"/"+name, d.path+"/pg_wal/"+name))
-		pgtest.ReadFile(b, recorded+"/"+name) // a server's new WAL is in the page cache
+	names := slices.DeleteFunc(pgtest.Files(b, recorded), func(name string) bool { return name == "pg_control" })
+	d := dataDir{b, b.TempDir(), names[:min(len(names), segments)]}
+	control, err := os.ReadFile(recorded + "/pg_control")
+	if err != nil {
+		control = controlFor(b, pgtest.ReadFile(b, recorded+"/"+names[0]))
 	}
+	pgtest.Must(b, errors.Join(os.MkdirAll(d.path+"/pg_wal/archive_status", 0o700), os.Mkdir(d.path+"/global", 0o700),
+		os.WriteFile(d.path+"/PG_VERSION", fmt.Appendln(nil, *major), 0o600), os.WriteFile(d.path+"/global/pg_control", control, 0o600)))
+	for _, name := range d.segments {
+		// pgBackRest takes a link for an empty file. And a copy is in the page cache, as a server's new WAL is.
+		pgtest.Must(b, os.WriteFile(d.path+"/pg_wal/"+name, pgtest.ReadFile(b, recorded+"/"+name), 0o600))
+	}
+	run(b, d.path, "sync")
 	return d
 }
 
