@@ -30,7 +30,7 @@ type settings struct {
 var levelSettings = [...]settings{
 	Fast: {
 		frameSize: 4 << 20, text: general.ZstdFastest, bulk: general.ZstdDefault,
-		effort: column.Effort{Sample: 48, BlockCount: 1 << 15, Fast: true},
+		effort: column.Effort{Sample: 32, BlockCount: 1 << 15, Fast: true},
 	},
 	Default: {
 		frameSize: 8 << 20, openImages: true, text: general.ZstdDefault, bulk: general.ZstdDefault,

@@ -38,11 +38,12 @@ func (e *Encoder) terminated(rows []Span) bool {
 		return false
 	}
 	defer e.bytes.release(e.bytes.used)
-	joined, at := e.bytes.take(total), 0
+	joined, at := e.bytes.take(total+Slack), 0
 	for _, row := range rows {
-		at += copy(joined[at:], row.In(e.buf)) + 1
+		at += copyRow(joined[at:], e.buf, row) + 1
 		joined[at-1] = 0
 	}
+	joined = joined[:total]
 	if bytes.Count(joined, []byte{0}) != len(rows) {
 		return false
 	}

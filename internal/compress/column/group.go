@@ -32,9 +32,12 @@ func (g *Ints) Put(v uint32) {
 }
 
 // Take returns the next number. If there is none, the Set fails and it returns 0.
-func (g *Ints) Take() uint32 {
+func (g *Ints) Take() uint32 { return g.take((*group).open) }
+
+// take is given open as an argument, since the compiler would not inline it with a direct call.
+func (g *group) take(open func(*group)) uint32 {
 	if g.taken++; g.taken >= len(g.values) {
-		g.open()
+		open(g)
 	}
 	return g.values[g.taken]
 }
@@ -48,9 +51,12 @@ type Rows struct{ group }
 
 // Put adds a row, which is a slice of the Set's buffer with its full capacity,
 // and must not change until the Set has been encoded.
-func (g *Rows) Put(row []byte) {
+func (g *Rows) Put(row []byte) { g.putRow(row, (*group).grow) }
+
+// putRow is given grow for the same reason as take is given open.
+func (g *group) putRow(row []byte, grow func(*group)) {
 	if len(g.values) == cap(g.values) {
-		g.grow()
+		grow(g)
 	}
 	g.values = append(g.values, uint32(cap(g.table.buf)-cap(row)), uint32(len(row)))
 }

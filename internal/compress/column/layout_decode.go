@@ -189,7 +189,14 @@ func putStrings(buf []byte, places []place, skip uint32, bodies []byte, values s
 			le.PutUint32(buf[at:], (body.size+4)<<2|uint32(values.forms[i]-countLong)&1<<1)
 			at += 4
 		}
-		copy(buf[at:], body.In(bodies))
+		if body.size < 16 { // most are, and a call would cost more than the copy
+			to, from := (*[16]byte)(buf[at:]), (*[16]byte)(bodies[body.at:])
+			low, high := uint64(1)<<(8*min(body.size, 8))-1, uint64(1)<<(8*(max(body.size, 8)-8))-1
+			le.PutUint64(to[:], le.Uint64(to[:])|le.Uint64(from[:])&low)
+			le.PutUint64(to[8:], le.Uint64(to[8:])|le.Uint64(from[8:])&high)
+		} else {
+			copy(buf[at:], body.In(bodies))
+		}
 		places[i].At = at + body.size
 	}
 }

@@ -150,7 +150,7 @@ func mixNumbers(c *mix.Coder, values []uint64, base uint64, precision, learnt ui
 	var recent, tokens, scale uint64 // recent has 16 bits of each of the last numbers
 	var hashed mix.Contexts
 	for i, v := range values {
-		contexts := [...]uint64{0, scale >> 3, tokens & 0xF8F8F8, recent & 0xFFFF, recent & 0xFFFFFFFF, recent}
+		contexts := [...]uint64{0, scale >> 3, tokens & 0xF0, tokens & 0xF8F8F8, recent & 0xFFFF, recent & 0xFFFFFFFF}
 		for k, context := range &contexts {
 			hashed[k] = mix.Hash(uint64(k), context)
 		}

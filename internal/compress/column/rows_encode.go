@@ -24,11 +24,21 @@ func (e *Encoder) join(rows []Span, total int) []byte {
 	if len(rows) == 1 {
 		return rows[0].In(e.buf)
 	}
-	joined := e.bytes.take(total)[:0]
+	joined, at := e.bytes.take(total+Slack), 0
 	for _, row := range rows {
-		joined = append(joined, row.In(e.buf)...)
+		at += copyRow(joined[at:], e.buf, row)
 	}
-	return joined
+	return joined[:total]
+}
+
+// copyRow is a copy that saves the call for a short row, and may overwrite the 32 bytes of dst.
+func copyRow(dst, buf []byte, row Span) int {
+	if row.size > 32 {
+		return copy(dst, row.In(buf))
+	}
+	short := [32]byte(buf[row.at:])
+	*(*[32]byte)(dst) = short
+	return int(row.size)
 }
 
 func (e *Encoder) concat(rows []Span) {
@@ -131,6 +141,9 @@ func (e *Encoder) rowDictionary(rows []Span, p rowsPlan) bool {
 func sameBytes(buf []byte, a, b Span) bool {
 	if a.size <= 8 {
 		return (le.Uint64(buf[a.at:])^le.Uint64(buf[b.at:]))<<(64-8*a.size) == 0
+	}
+	if a.size <= 16 {
+		return le.Uint64(buf[a.at:]) == le.Uint64(buf[b.at:]) && le.Uint64(buf[a.end()-8:]) == le.Uint64(buf[b.end()-8:])
 	}
 	return string(a.In(buf)) == string(b.In(buf))
 }

@@ -92,7 +92,7 @@ func (e *Encoder) strings(rows []Span, p rowsPlan) {
 		e.fixedRows(rows, p)
 		return
 	}
-	if p.may(rowsDictionary) && e.rowDictionary(rows, p) || e.numbered(rows, p) {
+	if p.may(rowsDictionary) && e.rowDictionary(rows, p) || !e.Effort.Fast && e.numbered(rows, p) {
 		return
 	}
 	look := e.lookAt(rows)

@@ -23,6 +23,8 @@ func Prepare() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
+	// With more processors, the collection would start a worker on each, and wake one for each span that it sweeps.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	// The advice outlives the allocation, and whatever is allocated next reuses its addresses.
 	debug.SetGCPercent(-1)
 	preferHugePages(make([]byte, reserved))
