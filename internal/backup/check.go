@@ -14,6 +14,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/backup/bundle"
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
 	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // This file serves those who look for faults, and so go on after the first.
@@ -63,7 +64,7 @@ func (a *Archive) SetDamaged(ctx context.Context, id manifest.ID, damaged bool) 
 
 // EndsCheck reports whether an error would only repeat for every other object.
 func EndsCheck(err error) bool {
-	return errors.Is(err, seal.ErrNoIdentity) || errors.Is(err, storage.ErrUnreachable) || errors.Is(err, context.Canceled)
+	return errors.Is(err, seal.ErrNoIdentity) || errors.Is(err, storage.ErrUnreachable) || errors.Is(err, spill.ErrNoRoom) || errors.Is(err, context.Canceled)
 }
 
 // Extents yields the chunks of files. For a file whose map cannot be read, it yields an Extent with only File, and the error.

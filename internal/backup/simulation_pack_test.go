@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
+	"github.com/pgcinch/pgcinch/internal/wal"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
@@ -41,7 +42,7 @@ func (at *site) files() []string {
 func (s *simulation) pack() {
 	files := s.files()
 	s.mayFail(60)
-	done, err := s.open(nil, s.keys.both).Pack(s.ctx, s.store.now.Add(-time.Duration(s.Int64N(int64(2*day)))), false)
+	done, err := s.open(nil, s.keys.both).Pack(s.ctx, wal.PackOptions{Before: s.store.now.Add(-time.Duration(s.Int64N(int64(2 * day)))), AnyCodec: true})
 	s.store.mend()
 	s.tell("pack: %v, %+v", err, done)
 	s.require(err == nil || errors.Is(err, errInjected), "the packing failed")

@@ -24,6 +24,8 @@ func archiveAdvice() []advice {
 		{wal.ErrDoubtfulBackup, "name each that you have with --keep-backup, or add --trust-backup-files"},
 		{wal.ErrDecryptAndEncrypt, "give only one of --decrypt and --recipient"},
 		{wal.ErrPackKeys, "give the archive's private key with --identity, and all its public keys with --recipient"},
+		{seal.ErrKeyLeftOut, "give all the public keys that wal push has, with --recipient"},
+		{wal.ErrPlainReaders, "if every standby and recovery uses `pgcinch wal fetch`, add --any-codec"},
 		{wal.ErrNotEncrypted, "leave out --recipient, or first encrypt the archive with `pgcinch wal convert`"},
 		{wal.ErrStaysEncrypted, "give --recipient to keep it so, or --decrypt"},
 	}

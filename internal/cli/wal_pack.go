@@ -33,13 +33,14 @@ An encrypted archive needs both its private key and its public keys.`,
 	set, asJSON, progress := cmd.Flags(), addJSONFlag(cmd), newFileProgress(cmd)
 	set.Var((*spanValue)(&age), "older-than", "pack what was stored longer ago than this, such as 1d")
 	dryRun := set.BoolP("dry-run", "n", false, "name the segments, and change nothing")
+	anyCodec := set.Bool("any-codec", false, "pack although the archive is in a standard codec; only pgcinch reads packs")
 	var flags *archiveFlags
 	flags = onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
 		if !isGiven(set.Lookup("older-than")) {
 			return usageError(cmd, errors.New("say with --older-than which segments to pack"))
 		}
 		flags.limitCores()
-		packed, err := a.Pack(ctx, time.Now().Add(-age), *dryRun)
+		packed, err := a.Pack(ctx, wal.PackOptions{Before: time.Now().Add(-age), AnyCodec: *anyCodec, DryRun: *dryRun})
 		if progress.end(); err != nil && len(packed.Packs) == 0 {
 			return err
 		}

@@ -3,10 +3,13 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/pgcinch/pgcinch/internal/backup/status"
 	"github.com/pgcinch/pgcinch/internal/testutil/firstrelease"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
@@ -65,8 +68,77 @@ func TestRecoveryThroughPacks(t *testing.T) {
 	pgtest.WriteFile(t, packs[1], stored)
 	wantPhrases(t, w.want(failure, "pgcinch verify"), second[2]+" is lost")
 	unlucky.wantAbortAt("00000002", "cannot be restored")
+	pgtest.WriteFile(t, packs[1], stored[:len(stored)-1])
+	primary.status("", status.DamagedPack)
 	w.ok("rm " + packs[1])
 	w.want(abort, "pgcinch wal fetch "+second[1]+" got", "is missing from the archive")
+}
+
+func TestPackingShutsOutNoReader(t *testing.T) {
+	t.Parallel()
+	c := initCluster(t, pgtest.Options{SegmentMiB: 1})
+	c.Configure(setting("archive_command", pushCommand(c.archive)+" --codec none"))
+	c.startSmall()
+	plain, spare, w := c.backup(), c.backup(), c.shell()
+	c.relog(3)
+	want := c.ledger()
+	c.Crash()
+
+	w.want(failure, packAll, "without pgcinch", "--any-codec")
+	plain.Configure(setting("restore_command", "cp "+c.archive+"/%f %p"))
+	plain.wantLedger(want)
+
+	public, private := keyFlags(t)
+	sparePublic, sparePrivate := keyFlags(t)
+	otherPublic, otherPrivate := keyFlags(t)
+	w.ok("pgcinch wal convert --codec cinch" + public + sparePublic)
+	w.want(failure, packAll+private+public, "a public key that was not given")
+	w.want(failure, packAll+private+otherPrivate+otherPublic+sparePublic, "a public key that was not given")
+	w.want(failure, packAll+otherPrivate+otherPublic+sparePublic, "encrypted to another key")
+	w.ok("test ! -e $PGCINCH_ARCHIVE/pgcinch.packs")
+	wantPhrases(t, w.ok(packAll+private+public+sparePublic), "times smaller")
+	spare.Configure(setting("restore_command", fetchCommand(c.archive)+sparePrivate))
+	spare.wantLedger(want)
+}
+
+func TestALateReceiverFindsItsSegmentsPacked(t *testing.T) {
+	t.Parallel()
+	c := startSmall(t, 0)
+	restored, w := c.backup(), c.shell()
+	receiver := c.receive(withSlot)
+	c.write(1)
+	c.waitForReceiver()
+	receiver.end(syscall.SIGKILL)
+	receiver.wantEnding(killedBy(syscall.SIGKILL))
+	c.WaitUntil("SELECT NOT bool_or(active) FROM pg_replication_slots")
+	names := c.relog(3)
+	last, begun := names[2], c.archive+"/.pgcinch-spool/"+names[0]
+	w.ok("test -e " + begun)
+	wantPhrases(t, w.ok(packAll), "times smaller")
+
+	receiver = c.receive(withSlot)
+	c.write(1)
+	want := c.ledger()
+	c.waitForReceiver()
+	receiver.waitFor("the packed segment to leave the spool", func() bool { _, err := os.Stat(begun); return err != nil })
+	receiver.end(syscall.SIGTERM)
+	receiver.wantEnding(success)
+	c.Crash()
+	if singles := c.stored(strings.Repeat("?", 24)); len(singles) != 1 || !strings.Contains(singles[0], last) {
+		t.Errorf("the single segments are %q, want only %s", singles, last)
+	}
+	restored.wantLedger(want)
+}
+
+func TestVerifyBlamesNoBackupForItsScratchSpace(t *testing.T) {
+	t.Parallel()
+	c := initCluster(t, pgtest.Options{SegmentMiB: 32}) // which do not fit in memory
+	c.startSmall()
+	c.take("")
+	c.relog(1)
+	c.Crash()
+	c.shell().want(failure, "TMPDIR=$PWD/absent pgcinch verify", "needs room in $TMPDIR")
+	c.shell().ok("TMPDIR=$PWD/absent pgcinch status")
 }
 
 // withLooseSegments returns an archive of uncompressed segments, of which any pack is smaller.
@@ -79,6 +151,7 @@ func withLooseSegments(t *testing.T, segments int) workspace {
 
 func TestKilledPack(t *testing.T) {
 	t.Parallel()
+	const packAll = packAll + " --any-codec"
 	w := withLooseSegments(t, 3)
 	w.ok("cp -R archive loose")
 	w.killAtEachStep(strings.TrimPrefix(packAll, "pgcinch"), func() {
@@ -88,6 +161,7 @@ func TestKilledPack(t *testing.T) {
 
 func TestPackAndUnpackBesidePushesAndFetches(t *testing.T) {
 	t.Parallel()
+	const packAll = packAll + " --any-codec"
 	w := withLooseSegments(t, 5)
 	packer := w.start(fmt.Sprintf(`sh -ec 'until [ -e stop ]; do %s >&2; pgcinch wal convert --codec none >&2; done'`, packAll))
 	w.ok("export PGCINCH_CODEC=none; " + fetchAll + "; " + pushAll + "; pgcinch wal verify; " + fetchAll + "; touch stop")

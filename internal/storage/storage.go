@@ -9,6 +9,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"time"
@@ -123,6 +124,29 @@ type Lease struct {
 	Shared bool
 	// Purpose tells those who are kept out what is going on.
 	Purpose string
+}
+
+// LockedError is an ErrLocked whose holder is at work.
+type LockedError struct {
+	// Store is its path.
+	Store string
+	// Purpose is that of the holder's lease. It is empty if that is just beginning or ending.
+	Purpose string
+	// Process names the holder, if the store knows it.
+	Process string
+}
+
+func (e *LockedError) Unwrap() error { return ErrLocked }
+
+func (e *LockedError) Error() string {
+	text := fmt.Sprintf("%s is %v by a process that is still running", e.Store, ErrLocked)
+	if e.Purpose != "" {
+		text += fmt.Sprintf(", for %q", e.Purpose)
+	}
+	if e.Process != "" {
+		text += fmt.Sprintf(" (%q)", e.Process)
+	}
+	return text + "; wait for it to end"
 }
 
 // Upkeep names the lease of those who remove WAL. It also keeps out the first release's convert.

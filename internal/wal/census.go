@@ -238,7 +238,25 @@ func (a *Archive) inParallel(ctx context.Context, total int64, selects func(inde
 	return group.Wait()
 }
 
-// withUpkeepLease runs work while no other process removes or moves WAL.
+// Bounds of a wait for the upkeep lease.
+const (
+	upkeepWait = 10 * time.Minute
+	upkeepPoll = time.Second
+)
+
+// withUpkeepLease runs work while no other process removes or moves WAL. A pack that is ready waits
+// for any other holder. The others wait only for a pack, which holds the lease briefly and at no set time.
 func (a *Archive) withUpkeepLease(ctx context.Context, purpose string, work func(context.Context) error) error {
-	return a.core.WithLease(ctx, storage.Lease{Name: storage.Upkeep, Purpose: purpose}, work)
+	for began, waited := time.Now(), false; ; waited = true {
+		err := a.core.WithLease(ctx, storage.Lease{Name: storage.Upkeep, Purpose: purpose}, work)
+		holder, isKnown := errors.AsType[*storage.LockedError](err)
+		mayBePack := isKnown && (holder.Purpose == packLease || holder.Purpose == "")
+		if !errors.Is(err, storage.ErrLocked) || purpose != packLease && !mayBePack || time.Since(began) > upkeepWait {
+			return err
+		}
+		if !waited {
+			a.core.Log.Info("waiting for another command that moves WAL", "cause", err)
+		}
+		time.Sleep(upkeepPoll)
+	}
 }

@@ -264,7 +264,11 @@ func (a *Archive) checkTwins(ctx context.Context, e index.Entry, twins []index.E
 	}
 	for _, twin := range twins {
 		if twin != e && errors.Is(a.compare(ctx, twin, src), stream.ErrDiffers) {
-			return fmt.Errorf("%s holds other content than %s; find out which is right, and remove the other", a.core.Store.Path(e.Object), twin.Object)
+			advice := "find out which is right, and remove the other"
+			if e.Packed || twin.Packed {
+				advice += ", but a pack only once `pgcinch wal convert` has stored its other segments singly"
+			}
+			return fmt.Errorf("%s holds other content than %s; %s", a.core.Store.Path(e.Object), twin.Object, advice)
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 )
 
 // Problem is something wrong with a file, or with a row of missing ones.
@@ -33,7 +34,7 @@ type Outcome struct {
 }
 
 // note records what became of a file. It returns the errors that would only
-// repeat for every other file: those of the store, and the want of a key.
+// repeat for every other file: those of the store and of $TMPDIR, and the want of a key.
 func (o *Outcome) note(a *Archive, file string, err error) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -41,7 +42,7 @@ func (o *Outcome) note(a *Archive, file string, err error) error {
 	case err == nil:
 		o.Files++
 	case errors.Is(err, errMoved): // pruned or converted since it was listed
-	case errors.Is(err, seal.ErrNoIdentity), errors.Is(err, storage.ErrUnreachable), errors.Is(err, context.Canceled), isFull(err):
+	case errors.Is(err, seal.ErrNoIdentity), errors.Is(err, storage.ErrUnreachable), errors.Is(err, context.Canceled), errors.Is(err, spill.ErrNoRoom), isFull(err):
 		return err
 	default:
 		o.Problems = append(o.Problems, Problem{file, withoutPath(err, a.core.Store.Path(file))})

@@ -26,7 +26,18 @@ var (
 	ErrPackKeys = errors.New("packing an encrypted archive takes a private key, and public keys that include its own")
 	// ErrNotEncrypted means that Pack was given public keys for an archive whose readers have no private key.
 	ErrNotEncrypted = errors.New("the archive is not encrypted")
+	// ErrPlainReaders means that the archive is kept in a codec whose point is that other programs read it.
+	ErrPlainReaders = errors.New("a restore_command without pgcinch would take a pack for the end of WAL, and lose the later commits")
 )
+
+// PackOptions say what to pack.
+type PackOptions struct {
+	// Before takes the segments that were stored earlier.
+	Before time.Time
+	// AnyCodec vouches that only pgcinch reads the archive, although its codec is a standard one.
+	AnyCodec bool
+	DryRun   bool
+}
 
 // Packed is what Pack did, or would.
 type Packed struct {
@@ -56,20 +67,20 @@ func describeRow(row []storedEntry, packBytes int64) PackedRow {
 	return r
 }
 
-// packLease keeps two runs from doing the same work. Safety rests on the upkeep lease.
+// packLease keeps two runs from doing the same work. Safety rests on the upkeep lease, of which this is then the purpose.
 const packLease = "pack"
 
-// Pack rewrites the segments that were stored before a time as packs. Each segment is in the
+// Pack rewrites old segments as packs. Each segment is in the
 // archive at every moment, and a run that was killed can be repeated. The result counts even after an error.
-func (a *Archive) Pack(ctx context.Context, before time.Time, dryRun bool) (*Packed, error) {
-	p := &packer{Archive: a, outcome: a.newOutcome(&census{}), done: &Packed{DryRun: dryRun, Packs: []PackedRow{}, NoGain: []PackedRow{}}}
+func (a *Archive) Pack(ctx context.Context, options PackOptions) (*Packed, error) {
+	p := &packer{Archive: a, outcome: a.newOutcome(&census{}), done: &Packed{DryRun: options.DryRun, Packs: []PackedRow{}, NoGain: []PackedRow{}}}
 	var err error
-	run := func(ctx context.Context) error { return p.run(ctx, before) }
+	run := func(ctx context.Context) error { return p.run(ctx, options) }
 	switch p.markers, err = a.requireArchive(ctx); {
 	case err != nil:
 	case p.markers.Layout < archive.NestedLayout:
 		err = fmt.Errorf("the layout of %s has no packs; run `pgcinch upgrade` on it once every host has this release", a.core.Store.Path(""))
-	case dryRun:
+	case options.DryRun:
 		err = run(ctx)
 	default:
 		err = a.core.WithLease(ctx, storage.Lease{Name: packLease, Purpose: "pack"}, run)
@@ -89,9 +100,12 @@ type packer struct {
 	read, total int64 // segments
 }
 
-func (p *packer) run(ctx context.Context, before time.Time) (err error) {
-	if p.plan, err = p.planPacking(ctx, before); err != nil {
+func (p *packer) run(ctx context.Context, options PackOptions) (err error) {
+	if p.plan, err = p.planPacking(ctx, options.Before); err != nil {
 		return err
+	}
+	if e := p.plan.latest; e.Object != "" && e.Codec != archive.Cinch && !options.AnyCodec {
+		return fmt.Errorf("the last segment that was stored, %s, has the codec %s: %w", e.Object, e.Codec, ErrPlainReaders)
 	}
 	if p.done.DryRun {
 		for _, row := range p.plan.rows {
@@ -107,6 +121,9 @@ func (p *packer) run(ctx context.Context, before time.Time) (err error) {
 		return ErrPackKeys
 	case !sealed && keys.Encrypts():
 		return ErrNotEncrypted
+	}
+	if err := p.checkKeysInUse(ctx); err != nil {
+		return err
 	}
 	if err := storage.CheckNeverReplaces(ctx, p.core.Store); err != nil {
 		return err
@@ -131,6 +148,23 @@ func (p *packer) run(ctx context.Context, before time.Time) (err error) {
 		}
 	}
 	return p.core.Store.Remove(ctx, p.plan.staleNotes...)
+}
+
+// checkKeysInUse fails if packs would shut out a key to which segments are being encrypted.
+func (p *packer) checkKeysInUse(ctx context.Context) error {
+	e := p.plan.latest
+	if !e.Sealed {
+		return nil
+	}
+	stored, err := p.open(ctx, e.Entry)
+	if err != nil {
+		return err
+	}
+	defer stored.Close()
+	if err := p.core.Keys.CheckCovers(stored); err != nil {
+		return fmt.Errorf("nothing is packed, because of the last segment that was stored, %s: %w", e.Object, err)
+	}
+	return nil
 }
 
 // seen is an object as it was when it was read.
@@ -302,12 +336,6 @@ func (p *packer) removeLeftovers(ctx context.Context, l leftover) error {
 	return err
 }
 
-// A pack that is ready waits this long for a prune, an expire or a conversion to end.
-const (
-	upkeepWait = 10 * time.Minute
-	upkeepPoll = time.Second
-)
-
 // replace removes single segments once secure has made their pack durable. It does neither if any of them, or of
 // reliedOn, has changed since it was read. Only this step holds the upkeep lease, so expire can run while packs are coded.
 func (p *packer) replace(ctx context.Context, singles, reliedOn []seen, secure func(context.Context) error) (replaced bool, err error) {
@@ -315,7 +343,7 @@ func (p *packer) replace(ctx context.Context, singles, reliedOn []seen, secure f
 	for i, s := range singles {
 		objects[i] = s.object
 	}
-	work := func(ctx context.Context) error {
+	err = p.withUpkeepLease(ctx, packLease, func(ctx context.Context) error {
 		if err := p.checkUnchanged(ctx, slices.Concat(singles, reliedOn)); errors.Is(err, errMoved) {
 			p.core.Log.Info("leaving segments for the next run, since another command has changed some meanwhile")
 			return nil
@@ -328,12 +356,8 @@ func (p *packer) replace(ctx context.Context, singles, reliedOn []seen, secure f
 		err := p.core.Store.Remove(ctx, objects...)
 		replaced = err == nil
 		return err
-	}
-	for began := time.Now(); ; time.Sleep(upkeepPoll) {
-		if err = p.withUpkeepLease(ctx, "pack", work); !errors.Is(err, storage.ErrLocked) || time.Since(began) > upkeepWait {
-			return replaced, err
-		}
-	}
+	})
+	return replaced, err
 }
 
 // checkUnchanged returns errMoved if any object is not as it was.

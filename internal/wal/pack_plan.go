@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ type packPlan struct {
 	// staleNotes are about segments that have gone.
 	staleNotes []string
 	anySealed  bool
+	// latest is the single segment that was stored last. It shows the codec and the keys that readers expect.
+	latest storedEntry
 }
 
 type leftover struct {
@@ -37,7 +40,9 @@ func (a *Archive) planPacking(ctx context.Context, before time.Time) (plan packP
 	var singles []storedEntry
 	c, err := a.takeCensus(ctx, func(e storedEntry) {
 		if e.Name.Kind == walfile.Segment && !e.IsVariant() && !e.Packed {
-			singles = append(singles, e)
+			if singles = append(singles, e); cmp.Or(e.stored.Compare(plan.latest.stored), cmp.Compare(e.Name.Text, plan.latest.Name.Text)) > 0 {
+				plan.latest = e
+			}
 		}
 	})
 	if err != nil {

@@ -37,7 +37,7 @@ func withLoose(t *testing.T, last uint64) *fixture {
 }
 
 func (f *fixture) tryPack() (*Packed, error) {
-	return f.Pack(f.t.Context(), time.Now().Add(time.Hour), false)
+	return f.Pack(f.t.Context(), PackOptions{Before: time.Now().Add(time.Hour), AnyCodec: true})
 }
 
 // pack packs all that it can, and wants new packs of so many segments.
@@ -96,10 +96,10 @@ func TestPacksEndAtHolesTimelinesAndSubfolders(t *testing.T) {
 		before, err := f.List(t.Context())
 		pgtest.Must(t, err)
 
-		if young, err := f.Pack(t.Context(), yesterday(), false); err != nil || len(young.Packs) > 0 {
+		if young, err := f.Pack(t.Context(), PackOptions{Before: yesterday(), AnyCodec: true}); err != nil || len(young.Packs) > 0 {
 			t.Errorf("packing what is older than a day gives %+v, %v", young, err)
 		}
-		planned, err := f.Pack(t.Context(), time.Now().Add(time.Hour), true)
+		planned, err := f.Pack(t.Context(), PackOptions{Before: time.Now().Add(time.Hour), AnyCodec: true, DryRun: true})
 		if err != nil || len(planned.Packs) != 4 || planned.Packs[0].SingleBytes != 4<<20 {
 			t.Errorf("a dry run gives %+v, %v", planned, err)
 		}
@@ -271,6 +271,23 @@ func TestPackingGivesWayToOtherUpkeep(t *testing.T) {
 	f.wantObjects(segment1+".lz4", segment2+".lz4", nameOf(1, 3)+".lz4", nameOf(1, 4)+".lz4")
 }
 
+func TestOtherUpkeepWaitsForAPack(t *testing.T) {
+	t.Parallel()
+	f, tries := withLoose(t, 3), 0
+	_, release, err := f.core.Store.Lease(t.Context(), storage.Lease{Name: storage.Upkeep, Purpose: packLease})
+	pgtest.Must(t, err)
+	f.wrapStore(func(s storage.Store) storage.Store {
+		return beforeUpkeep{s, func() {
+			if tries++; tries == 2 {
+				pgtest.Must(t, release())
+			}
+		}}
+	})
+	_, err = f.Prune(t.Context(), Retention{OldestKept: new(segment2)})
+	pgtest.Must(t, err)
+	f.wantObjects(segment2, nameOf(1, 3))
+}
+
 func TestLeftoversGoOnlyWhileTheirPackHoldsThem(t *testing.T) {
 	t.Parallel()
 	f := withLoose(t, 4)
@@ -278,7 +295,7 @@ func TestLeftoversGoOnlyWhileTheirPackHoldsThem(t *testing.T) {
 	pgtest.WriteFile(t, f.path(segment1), segmentOf(ourCluster, 1))
 	pgtest.WriteFile(t, f.path(segment2), otherContent(2))
 	_, err := f.fetch(segment2)
-	wantFailure(t, err, "holds other content")
+	wantFailure(t, err, "holds other content", "a pack only once `pgcinch wal convert`")
 	if done := f.pack(); done.Leftovers != 1 || len(done.Problems) != 1 {
 		t.Errorf("got %+v", done)
 	}
@@ -514,6 +531,18 @@ func TestDamageToAPackIsNamedAndCanBeMended(t *testing.T) {
 			wantOutcome(t, outcome, err, 5)
 		})
 	}
+}
+
+func TestAPushMendsADamagedPackThatHidesASoundOne(t *testing.T) {
+	t.Parallel()
+	short, long := withLoose(t, 3), withLoose(t, 4)
+	short.pack(2)
+	long.pack(3)
+	long.copyTo(short, false)
+	pgtest.Must(t, os.Truncate(short.packPaths()[0], 10))
+	short.wantLost(segment1, segment2)
+	short.fill(1, 1, 2)
+	short.wantSegments(1, 1, 4)
 }
 
 func (f *fixture) wantLost(want ...string) {

@@ -158,8 +158,9 @@ func (p pusher) confirmHeld(ctx context.Context, src *source) (held bool, err er
 }
 
 // confirm fails unless each entry holds src durably, as far as a recovery can tell, or is a damaged pack.
-// It reports whether any holds it; held says that another does.
+// It reports whether a fetch would get it from one; held says that it would from another.
 func (p pusher) confirm(ctx context.Context, src *source, entries []index.Entry, held bool) (bool, error) {
+	hidden := false // behind a damaged pack, which a fetch prefers
 	for _, e := range entries {
 		err := p.compare(ctx, e, src)
 		if err == nil && e.Packed && !held {
@@ -167,6 +168,7 @@ func (p pusher) confirm(ctx context.Context, src *source, entries []index.Entry,
 		}
 		if e.Packed && isDamage(err) { // which cannot be moved away, for it holds other segments
 			p.core.Log.Warn("keeping a segment beside its damaged pack", "file", src.name.Text, "cause", err)
+			hidden = hidden || !held
 			continue
 		}
 		if errors.Is(err, stream.ErrDiffers) {
@@ -181,7 +183,7 @@ func (p pusher) confirm(ctx context.Context, src *source, entries []index.Entry,
 			return false, orMoved(e, err)
 		}
 	}
-	return held, nil
+	return held && !hidden, nil
 }
 
 // add stores src under a name that was free.

@@ -4,13 +4,17 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
 	"github.com/pgcinch/pgcinch/internal/pg/xlog"
+	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 	"github.com/pgcinch/pgcinch/internal/wal/packfile"
 )
@@ -83,6 +87,24 @@ func (a *Archive) verify(ctx context.Context, selects func(walfile.Name) bool, w
 	err = cmp.Or(a.findGaps(ctx, v.m, v.outcome), v.checkTimelines(ctx), v.checkBackups(ctx))
 	v.outcome.sort()
 	return v.outcome, err
+}
+
+// CutPacks returns the packs whose ends are damaged, as after a copy that was interrupted. It reads little, and needs no key.
+func (a *Archive) CutPacks(ctx context.Context, m *Map) ([]Problem, error) {
+	var outcome Outcome
+	var requests errgroup.Group
+	requests.SetLimit(a.core.Parallel)
+	for _, p := range m.packs {
+		requests.Go(func() error {
+			if _, err := packfile.ReadTrailer(ctx, a.core, p.Pack); !errors.Is(err, storage.ErrCold) {
+				return outcome.note(a, p.Object(), orMoved(p.Entry(p.First), err))
+			}
+			return nil
+		})
+	}
+	err := requests.Wait()
+	outcome.sort()
+	return outcome.Problems, err
 }
 
 // checkPackEnd is for the last bytes of a pack, which no fetch reads. With whole, it reads all for the checksum's sake.

@@ -32,6 +32,8 @@ var (
 	ErrNoIdentity = errors.New("it is encrypted")
 	// ErrWrongIdentity means that none of the private keys opens a file.
 	ErrWrongIdentity = errors.New("it is encrypted to another key")
+	// ErrKeyLeftOut means that a file has a public key which the given ones lack.
+	ErrKeyLeftOut = errors.New("it is encrypted to a public key that was not given")
 )
 
 // IsKeyError reports whether err is for want of the right private key, and so says nothing about the file.
@@ -181,6 +183,28 @@ func (k Keys) EncryptToSelf(dst io.Writer) (io.WriteCloser, error) {
 		}
 	}
 	return nil, ErrNoIdentity
+}
+
+// CheckCovers returns ErrKeyLeftOut if a file has a reader whom the public keys would shut out. A file does not
+// name its keys. So this counts them, and knows only those of which it has the private key; it needs one.
+func (k Keys) CheckCovers(file io.Reader) error {
+	header, err := age.ExtractHeader(file)
+	if err != nil {
+		return err
+	}
+	if _, err := age.DecryptHeader(header, k.identities...); err != nil {
+		return ErrWrongIdentity
+	}
+	for _, identity := range k.identities {
+		alone := Keys{recipients: k.recipients, identities: []age.Identity{identity}}
+		if _, err := age.DecryptHeader(header, identity); err == nil && !alone.OpensOwnFiles() {
+			return ErrKeyLeftOut
+		}
+	}
+	if bytes.Count(header, []byte("\n-> X25519 "))+bytes.Count(header, []byte("\n-> mlkem768x25519 ")) > len(k.recipients) {
+		return ErrKeyLeftOut
+	}
+	return nil
 }
 
 // OpensOwnFiles reports whether a private key belongs to one of the public keys.

@@ -11,6 +11,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/archive/seal"
 	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
@@ -60,7 +61,7 @@ func (s *Span) readLastCommit(ctx context.Context, archived *wal.Archive, segmen
 		for record, err := range archived.Records(ctx, span) {
 			switch missing, isGap := wal.MissingSegment(err); {
 			case isGap && missing.Start(segmentSize) >= s.ToLSN: // the last record goes on after the span
-			case backup.EndsCheck(err) && !errors.Is(err, seal.ErrNoIdentity):
+			case backup.EndsCheck(err) && !errors.Is(err, seal.ErrNoIdentity) && !errors.Is(err, spill.ErrNoRoom):
 				return false, err
 			case err != nil:
 				return false, nil

@@ -10,6 +10,7 @@ const (
 	NoRecovery     Kind = "no_recovery"
 	UnusableBackup Kind = "unusable_backup"
 	Hole           Kind = "hole"
+	DamagedPack    Kind = "damaged_pack"
 	StrayTimeline  Kind = "stray_timeline"
 	FailedDrill    Kind = "failed_drill"
 	OldBackup      Kind = "old_backup"
@@ -19,7 +20,7 @@ const (
 
 // Kinds returns all that Read reports.
 func Kinds() []Kind {
-	return []Kind{NoRecovery, UnusableBackup, Hole, StrayTimeline, FailedDrill, OldBackup, OldWAL, OldDrill}
+	return []Kind{NoRecovery, UnusableBackup, Hole, DamagedPack, StrayTimeline, FailedDrill, OldBackup, OldWAL, OldDrill}
 }
 
 // Problem is something that needs a person.

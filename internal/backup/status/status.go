@@ -1,6 +1,6 @@
 // Package status tells what an archive can restore, and to when.
 //
-// It goes by summaries, names and history files, and reads only the last few segments. So it is
+// It goes by summaries, names and history files, and reads only the last few segments and the ends of packs. So it is
 // quick and needs no private key, but it cannot see damage inside an object: package verify does.
 package status
 
@@ -69,7 +69,7 @@ func Read(ctx context.Context, archived *wal.Archive, limits Limits) (*Report, e
 	} else if stray != nil {
 		r.Problem(StrayTimeline, "timeline %d %s", stray.Timeline, stray)
 	}
-	if err := cmp.Or(r.findHoles(ctx, archived, o), DateSpans(ctx, archived, o.SegmentSize, r.Spans)); err != nil {
+	if err := cmp.Or(r.findHoles(ctx, archived, o), r.findCutPacks(ctx, archived, o), DateSpans(ctx, archived, o.SegmentSize, r.Spans)); err != nil {
 		return nil, err
 	}
 	r.Judge(o, r.Live, &r.Findings)
@@ -172,6 +172,14 @@ func (r *Report) findHoles(ctx context.Context, archived *wal.Archive, o *wal.Ou
 		default:
 			r.Problem(Hole, "%s %s", h.File, h.Cause)
 		}
+	}
+	return err
+}
+
+func (r *Report) findCutPacks(ctx context.Context, archived *wal.Archive, o *wal.Outline) error {
+	problems, err := archived.CutPacks(ctx, o.Map)
+	for _, p := range problems {
+		r.Problem(DamagedPack, "%s %s; `pgcinch verify` names the segments that are lost", p.File, p.Cause)
 	}
 	return err
 }

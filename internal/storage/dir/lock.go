@@ -3,7 +3,6 @@ package dir
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -67,7 +66,7 @@ func (s *store) Lease(ctx context.Context, lease storage.Lease) (context.Context
 		defer file.Close()
 		return nil, nil, s.explainLock(file, err)
 	}
-	// The purpose is only for messages, so a full disk does not stop the prune that would free it.
+	// The purpose can be done without, so a full disk does not stop the prune that would free it.
 	_ = file.Truncate(0)
 	_, _ = file.WriteString(lease.Purpose)
 	held, cancel := context.WithCancel(ctx)
@@ -84,9 +83,6 @@ func (s *store) explainLock(file *os.File, err error) error {
 	if !errors.Is(err, syscall.EWOULDBLOCK) {
 		return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
 	}
-	reason := ""
-	if purpose, _ := io.ReadAll(io.LimitReader(file, 1024)); len(purpose) > 0 {
-		reason = fmt.Sprintf(", for %q", purpose)
-	}
-	return fmt.Errorf("%s is %w by a process that is still running%s; wait for it to end", s.root, storage.ErrLocked, reason)
+	purpose, _ := io.ReadAll(io.LimitReader(file, 1024))
+	return &storage.LockedError{Store: s.root, Purpose: string(purpose)}
 }

@@ -82,7 +82,7 @@ func (s *store) acquire(ctx context.Context, lease storage.Lease) (*claim, error
 func (s *store) lockedBy(ctx context.Context, name string) error {
 	holder, _ := storage.ReadSmall(ctx, s, name) // it may have just ended
 	purpose, process, _ := strings.Cut(strings.TrimSpace(holder), "\n")
-	return fmt.Errorf("%s is %w by a process that is still running, for %q (%q); wait for it to end", s.URL, storage.ErrLocked, purpose, process)
+	return &storage.LockedError{Store: s.URL, Purpose: purpose, Process: process}
 }
 
 // tryClaim returns a claim if the lease is ours, and otherwise the claims that are in the way.

@@ -247,7 +247,8 @@ func hold(t *testing.T, s storage.Store, lease storage.Lease) (release func()) {
 
 func wantLocked(t *testing.T, s storage.Store, lease storage.Lease, purpose string) {
 	t.Helper()
-	if _, _, err := s.Lease(t.Context(), lease); !errors.Is(err, storage.ErrLocked) || !strings.Contains(err.Error(), purpose) {
+	_, _, err := s.Lease(t.Context(), lease)
+	if locked, ok := errors.AsType[*storage.LockedError](err); !ok || !strings.Contains(locked.Purpose, purpose) {
 		t.Errorf("got %v, want to be locked out for %q", err, purpose)
 	}
 }

@@ -2,6 +2,7 @@
 package spill
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,11 @@ const (
 	// maxInMemory holds a segment of the default size, even one that grew.
 	maxInMemory = 20 << 20
 )
+
+// ErrNoRoom means that a temporary file has failed. That says nothing about the stream.
+var ErrNoRoom = errors.New("needs room in $TMPDIR")
+
+func noRoom(cause error) error { return fmt.Errorf("a file this large %w: %w", ErrNoRoom, cause) }
 
 // Buffer holds a stream so that it can be read many times. What exceeds 20 MiB
 // goes to a nameless temporary file. The zero value is ready; the owner defers Close.
@@ -38,13 +44,15 @@ func (b *Buffer) Write(p []byte) (int, error) {
 	if b.overflow == nil {
 		file, err := os.CreateTemp("", "pgcinch-")
 		if err != nil {
-			return written, fmt.Errorf("a file this large needs room in $TMPDIR: %w", err)
+			return written, noRoom(err)
 		}
 		b.overflow = file
 		_ = os.Remove(file.Name()) // at worst it stays behind
 	}
 	n, err := b.overflow.Write(p[written:])
-	b.size += int64(n)
+	if b.size += int64(n); err != nil {
+		err = noRoom(err)
+	}
 	return written + n, err
 }
 

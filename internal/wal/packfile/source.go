@@ -3,12 +3,14 @@ package packfile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/archive/stream"
 	"github.com/pgcinch/pgcinch/internal/storage"
+	"github.com/pgcinch/pgcinch/internal/sys/spill"
 	"github.com/pgcinch/pgcinch/internal/wal/index"
 )
 
@@ -65,7 +67,7 @@ func blame(src *stream.WatchedReader, a *archive.Archive, p index.Pack, err erro
 		return src.Err
 	}
 	if _, isScratch := errors.AsType[*fs.PathError](err); isScratch {
-		return err
+		return fmt.Errorf("reading a pack %w: %w", spill.ErrNoRoom, err)
 	}
 	return a.Unusable(p.Object(), err)
 }
