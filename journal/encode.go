@@ -2,6 +2,7 @@ package journal
 
 import (
 	"encoding/binary"
+	"io"
 	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/compress/general"
@@ -46,14 +47,29 @@ type encoder struct {
 
 func newEncoder(options Options) *encoder {
 	s := options.settings()
+	if s.codec == general.Zstd && s.streams() {
+		return &encoder{options: options, settings: s, codec: &zstdStream{}}
+	}
 	return &encoder{options: options, settings: s, codec: s.codec.NewEncoder()}
 }
 
 // restart makes the next frame independent of all before it.
 func (e *encoder) restart() { e.untilReset = 0 }
 
-// encode returns the frame for a commit of size bytes. It is valid until the next call.
-func (e *encoder) encode(entries []Entry, size int, key frameKey, at position, flags byte) (_ frame, err error) {
+// write writes the frame for a commit of size bytes, and returns where it ends.
+func (e *encoder) write(file io.WriterAt, entries []Entry, size int, key frameKey, at position, flags byte) (position, error) {
+	if size > keptBuffer && e.worksInParts() {
+		return e.writeInParts(file, entries, key, e.begin(entries, size, at, flags))
+	}
+	f, err := e.encode(entries, size, key, at, flags)
+	if err == nil {
+		_, err = file.WriteAt(f.bytes, at.offset)
+	}
+	return f.end(), err
+}
+
+// begin returns a frame that has no payload yet, and makes it a restart point if one is due.
+func (e *encoder) begin(entries []Entry, size int, at position, flags byte) frame {
 	f := frame{flags: flags, settings: e.settings, start: at, count: uint64(len(entries))}
 	if e.untilReset <= 0 {
 		f.flags |= flagRestart
@@ -62,7 +78,12 @@ func (e *encoder) encode(entries []Entry, size int, key frameKey, at position, f
 		e.untilReset = e.options.RestartSize
 	}
 	e.untilReset -= size
+	return f
+}
 
+// encode returns a whole frame. It is valid until the next call.
+func (e *encoder) encode(entries []Entry, size int, key frameKey, at position, flags byte) (_ frame, err error) {
+	f := e.begin(entries, size, at, flags)
 	out := slices.Grow(e.out, maxFrameHeader)[:maxFrameHeader]
 	if e.settings.streams() {
 		if e.plain, err = e.appendEntries(slices.Grow(e.plain, size), entries); err == nil {
@@ -78,16 +99,20 @@ func (e *encoder) encode(entries []Entry, size int, key frameKey, at position, f
 	return f, err
 }
 
-func (e *encoder) appendEntries(dst []byte, entries []Entry) (_ []byte, err error) {
+func (e *encoder) appendEntries(dst []byte, entries []Entry) ([]byte, error) {
 	for i := range entries {
-		if dst, err = e.appendEntry(dst, &entries[i]); err != nil {
+		head, before, after, err := e.appendHead(dst, &entries[i])
+		if err != nil {
 			return nil, err
 		}
+		dst = append(append(head, before...), after...)
 	}
 	return dst, nil
 }
 
-func (e *encoder) appendEntry(dst []byte, entry *Entry) (_ []byte, err error) {
+// appendHead appends all of an entry but its value. It returns the value as it is to
+// be stored, in two parts that are valid until the next call.
+func (e *encoder) appendHead(dst []byte, entry *Entry) (_, before, after []byte, _ error) {
 	key, head := entry.Key, len(entry.Key)<<headBits
 	if slot, found := e.keys.find(key); found {
 		key, head = nil, slot<<headBits|headSlot
@@ -96,11 +121,11 @@ func (e *encoder) appendEntry(dst []byte, entry *Entry) (_ []byte, err error) {
 	if entry.Image || hole.Length > 0 {
 		head |= headImage
 	}
-	before, after := entry.Value[:hole.Offset], entry.Value[hole.Offset+hole.Length:]
+	before, after = entry.Value[:hole.Offset], entry.Value[hole.Offset+hole.Length:]
 	size := len(before) + len(after)
 	if e.packsAlone(size, head&headImage != 0) {
 		if err := e.pack(before, after); err != nil {
-			return nil, err
+			return nil, nil, nil, err
 		}
 		var length [binary.MaxVarintLen64]byte
 		if binary.PutUvarint(length[:], uint64(len(e.packed)))+len(e.packed) < size {
@@ -114,9 +139,9 @@ func (e *encoder) appendEntry(dst []byte, entry *Entry) (_ []byte, err error) {
 	}
 	dst = binary.AppendUvarint(dst, uint64(size))
 	if head&headPacked != 0 {
-		return append(binary.AppendUvarint(dst, uint64(len(e.packed))), e.packed...), nil
+		return binary.AppendUvarint(dst, uint64(len(e.packed))), e.packed, nil, nil
 	}
-	return append(append(dst, before...), after...), nil
+	return dst, before, after, nil
 }
 
 // packsAlone reports whether a value is worth an attempt to compress it by itself.

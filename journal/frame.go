@@ -55,14 +55,12 @@ func (k frameKey) checksum(offset int64, p []byte) uint32 {
 	return checksum(uint32(k)^uint32(offset), p)
 }
 
-// seal completes a frame whose payload follows maxFrameHeader free bytes in buf.
-// It sets f.bytes, and returns buf with the checksum appended.
-func (k frameKey) seal(f *frame, buf []byte) []byte {
+// appendHeader appends what precedes the size of a frame's payload.
+func (k frameKey) appendHeader(head []byte, f *frame) []byte {
 	if f.flags |= flagsFixed; f.count == 1 {
 		f.flags |= flagSingle
 	}
-	buf[0] = f.flags
-	head := buf[:1]
+	head = append(head, f.flags)
 	if f.flags&(flagRestart|flagSyncMark) != 0 {
 		tag := k.tag()
 		head = append(head, tag[:]...)
@@ -73,7 +71,13 @@ func (k frameKey) seal(f *frame, buf []byte) []byte {
 	if f.count != 1 {
 		head = binary.AppendUvarint(head, f.count)
 	}
-	head = binary.AppendUvarint(head, uint64(len(buf)-maxFrameHeader))
+	return head
+}
+
+// seal completes a frame whose payload follows maxFrameHeader free bytes in buf.
+// It sets f.bytes, and returns buf with the checksum appended.
+func (k frameKey) seal(f *frame, buf []byte) []byte {
+	head := binary.AppendUvarint(k.appendHeader(buf[:0], f), uint64(len(buf)-maxFrameHeader))
 
 	from := maxFrameHeader - len(head)
 	copy(buf[from:], head)

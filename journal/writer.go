@@ -67,17 +67,15 @@ func (w *writer) write(entries []Entry, size int) error {
 	if next.synced == next.end {
 		flags = flagSyncMark
 	}
-	f, err := w.encoder.encode(entries, size, w.key, next.end, flags)
+	end, err := w.encoder.write(w.file, entries, size, w.key, next.end, flags)
 	if err != nil {
 		return err
 	}
-	if _, err := w.file.WriteAt(f.bytes, next.end.offset); err != nil {
-		return err
-	}
-	next.end = f.end()
+	written := end.offset - next.end.offset
+	next.end = end
 	if next.end.offset > w.fileSize {
 		w.fileSize = next.end.offset
-		if flags == flagSyncMark && len(f.bytes) <= maxPaddedCommit {
+		if flags == flagSyncMark && written <= maxPaddedCommit {
 			w.pad()
 		}
 	}
@@ -92,7 +90,7 @@ func (w *writer) write(entries []Entry, size int) error {
 	}
 	w.totals.commits.Add(1)
 	w.totals.appended.Add(int64(size - entryOverhead*len(entries)))
-	w.totals.written.Add(int64(len(f.bytes)))
+	w.totals.written.Add(written)
 	return nil
 }
 

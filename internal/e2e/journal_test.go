@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pgcinch/pgcinch/internal/testutil/firstrelease"
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 	"github.com/pgcinch/pgcinch/journal"
 )
@@ -33,6 +34,14 @@ func TestJournalGivesLinesBack(t *testing.T) {
 	if want := "41\n42\n41\tk\tv\tw\n42\t\tend\n" + `{"seq":42,"key":"","value":"ZW5k"}` + "\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestFirstReleaseReadsOurJournal(t *testing.T) {
+	w := newWorkspace(t)
+	w.ok(`seq 3000 >short; (seq 900000 | tr '\n' ' '; echo; echo after) >long
+		pgcinch journal append j <short; cat long | pgcinch journal append j; cat short long >all
+		'` + firstrelease.Binary(t) + `' journal cat j | cmp - all
+		pgcinch journal cat j | cmp - all`)
 }
 
 func TestJournalRefusesBadInput(t *testing.T) {

@@ -7,11 +7,16 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/pgcinch/pgcinch/journal"
 )
 
 const (
-	readSize = 1 << 20
+	readSize    = 1 << 20
+	longestLine = journal.MaxEntrySize + len("\t")
+	// keptSize is how much of the buffer stays in memory after a long line. It is above readSize.
+	keptSize = 4 << 20
 	// mostLines bounds a commit's memory when its lines are very short.
 	mostLines = 1 << 14
 )
@@ -39,23 +44,33 @@ func (a *Appender) Append(src io.Reader) error {
 }
 
 func (a *Appender) appendAll(src io.Reader) error {
-	var begun []byte // a line whose end is yet to come
-	buf := make([]byte, readSize)
+	// A mapping takes memory only as far as it is filled, so a line can grow without being copied.
+	buf, err := unix.Mmap(-1, 0, longestLine+readSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return fmt.Errorf("reserving memory for a line: %w", err)
+	}
+	defer unix.Munmap(buf) //nolint:errcheck // it fails only for a buffer that is no mapping
+
+	begun := 0 // the bytes of a line whose end is yet to come
 	for {
-		n, readErr := src.Read(buf)
-		whole := buf[:bytes.LastIndexByte(buf[:n], '\n')+1]
-		rest := buf[len(whole):n]
-		if len(begun) > 0 && len(whole) > 0 {
-			whole, begun = append(begun, whole...), nil
+		n, readErr := src.Read(buf[begun:][:readSize])
+		filled := begun + n
+		if i := bytes.LastIndexByte(buf[begun:filled], '\n'); i < 0 {
+			begun = filled
+		} else {
+			whole := begun + i + 1
+			if err := a.appendLines(buf[:whole]); err != nil {
+				return err
+			}
+			if begun = copy(buf, buf[whole:filled]); filled > keptSize {
+				_ = unix.Madvise(buf[keptSize:], unix.MADV_DONTNEED) // it only frees memory
+			}
 		}
-		if err := a.appendLines(whole); err != nil {
-			return err
-		}
-		switch begun = append(begun, rest...); {
-		case len(begun) > journal.MaxEntrySize+len("\t"):
+		switch {
+		case begun > longestLine:
 			return fmt.Errorf("%w: a line has more than %d bytes; split it", journal.ErrTooLarge, journal.MaxEntrySize)
 		case errors.Is(readErr, io.EOF):
-			return a.appendLines(begun)
+			return a.appendLines(buf[:begun])
 		case readErr != nil:
 			return readErr
 		}
