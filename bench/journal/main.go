@@ -12,13 +12,17 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
+	"time"
 )
 
 type bench struct {
 	pages, rows, corpus string // where the data is
 	scratch             string
-	repeats             int
+	syncDelay           time.Duration
+	repeats, rounds     int
+	only                regexp.Regexp
 	segments            int
 }
 
@@ -40,7 +44,10 @@ func main() {
 	flag.StringVar(&b.rows, "rows", "/usr/share/libtimezonemap/ui/cities15000.txt", "a `file` of rows (Debian: libtimezonemap-data)")
 	flag.StringVar(&b.corpus, "corpus", "corpus/18-off", "a `folder` of WORKLOAD/SEGMENT files, as `make bench` records them")
 	flag.StringVar(&b.scratch, "dir", os.TempDir(), "a `folder` on the disk to measure")
+	flag.DurationVar(&b.syncDelay, "sync-delay", 0, "add this `time` to each sync of every log, to model a slower disk")
 	flag.IntVar(&b.repeats, "repeats", 3, "run each contender `N` times, and keep the median")
+	flag.IntVar(&b.rounds, "rounds", 4, "append the rows `N` times in the table peers")
+	flag.TextVar(&b.only, "only", regexp.MustCompile(""), "in the table peers, measure only the logs whose names match `REGEXP`")
 	flag.IntVar(&b.segments, "segments", 0, "use only the first `N` WAL segments of each workload (0 for all)")
 	flag.Parse()
 	if err := b.run(flag.Args()); err != nil {
@@ -50,8 +57,8 @@ func main() {
 }
 
 func (b *bench) run(names []string) (err error) {
-	if b.repeats < 1 || b.segments < 0 {
-		return errors.New("-repeats must be at least 1, and -segments at least 0")
+	if b.repeats < 1 || b.rounds < 1 || b.segments < 0 {
+		return errors.New("-repeats and -rounds must be at least 1, and -segments at least 0")
 	}
 	chosen := tables()
 	if len(names) > 0 {

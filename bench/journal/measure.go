@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pgcinch/pgcinch/internal/sys/logfs"
 	"github.com/pgcinch/pgcinch/journal"
 )
 
@@ -28,13 +29,17 @@ type log struct {
 
 type contender struct {
 	name   string
-	open   func(dir string) (log, error)
+	open   func(disk) (log, error)
 	isOurs bool
 }
 
 func ours(name string, options journal.Options) contender {
-	return contender{name: name, isOurs: true, open: func(dir string) (log, error) {
-		j, err := journal.Open(dir, options)
+	return contender{name: name, isOurs: true, open: func(d disk) (log, error) {
+		dir, err := logfs.OS(d.dir)
+		if err != nil {
+			return log{}, err
+		}
+		j, err := openJournal(delayedDir{dir, d}, options, 1)
 		if err != nil {
 			return log{}, err
 		}
@@ -86,12 +91,14 @@ func (b *bench) measure(w workload, writers int, c contender) (result, error) {
 		return r, err
 	}
 	defer os.RemoveAll(dir)
-	l, err := c.open(dir)
+	l, err := c.open(disk{dir, b.syncDelay})
 	if err != nil {
 		return r, err
 	}
+	if err := settle(dir); err != nil {
+		return r, err
+	}
 	runtime.GC()
-	syscall.Sync() // the last contender's files are not this one's work
 
 	var taken atomic.Int64
 	var running sync.WaitGroup

@@ -27,8 +27,8 @@ func writeReusedFile(path string) error { return os.WriteFile(path, make([]byte,
 // pebbleLog uses the record log as Pebble's commit pipeline does. Pebble reuses
 // old log files once it has some, which spares each sync a change of metadata.
 func pebbleLog(name string, reused bool) contender {
-	return contender{name: name, open: func(dir string) (log, error) {
-		path := filepath.Join(dir, "000001.log")
+	return contender{name: name, open: func(d disk) (log, error) {
+		path := filepath.Join(d.dir, "000001.log")
 		if reused {
 			if err := writeReusedFile(path); err != nil {
 				return log{}, err
@@ -38,7 +38,7 @@ func pebbleLog(name string, reused bool) contender {
 		if err != nil {
 			return log{}, err
 		}
-		file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{PreallocateSize: reusedSize})
+		file = vfs.NewSyncingFile(delayedPebbleFile{file, d}, vfs.SyncingFileOptions{PreallocateSize: reusedSize})
 		w := record.NewLogWriter(file, 1, record.LogWriterConfig{WriteWALSyncOffsets: func() bool { return true }})
 		var mu sync.Mutex
 		var size int64
@@ -89,8 +89,8 @@ func grouped(write func(values [][]byte) error) func([]journal.Entry) error {
 }
 
 func tidwallLog() contender {
-	return contender{name: "tidwall/wal, with group commit added", open: func(dir string) (log, error) {
-		l, err := tidwall.Open(dir, nil)
+	return contender{name: "tidwall/wal, with group commit added", open: func(d disk) (log, error) {
+		l, err := tidwall.Open(d.dir, nil)
 		if err != nil {
 			return log{}, err
 		}
@@ -101,19 +101,19 @@ func tidwallLog() contender {
 				index++
 				batch.Write(index, value)
 			}
-			return l.WriteBatch(&batch)
+			return d.afterSync(l.WriteBatch(&batch))
 		})}, nil
 	}}
 }
 
 func prometheusLog() contender {
-	return contender{name: "Prometheus wlog, zstd, with group commit added", open: func(dir string) (log, error) {
-		l, err := wlog.New(slog.New(slog.DiscardHandler), nil, dir, compression.Zstd)
+	return contender{name: "Prometheus wlog, zstd, with group commit added", open: func(d disk) (log, error) {
+		l, err := wlog.New(slog.New(slog.DiscardHandler), nil, d.dir, compression.Zstd)
 		if err != nil {
 			return log{}, err
 		}
 		return log{close: l.Close, append: grouped(func(values [][]byte) error {
-			return cmp.Or(l.Log(values...), l.Sync())
+			return cmp.Or(l.Log(values...), d.afterSync(l.Sync()))
 		})}, nil
 	}}
 }
@@ -121,8 +121,8 @@ func prometheusLog() contender {
 // bareFile is the least that a durable append can cost, and what pg_receivewal
 // does: a write into a file that was filled beforehand, and fdatasync.
 func bareFile() contender {
-	return contender{name: "write and fdatasync in a filled file", open: func(dir string) (log, error) {
-		path := filepath.Join(dir, "file")
+	return contender{name: "write and fdatasync in a filled file", open: func(d disk) (log, error) {
+		path := filepath.Join(d.dir, "file")
 		if err := writeReusedFile(path); err != nil {
 			return log{}, err
 		}
@@ -137,7 +137,7 @@ func bareFile() contender {
 				buf = append(append(buf, e.Value[:e.Hole.Offset]...), e.Value[e.Hole.Offset+e.Hole.Length:]...)
 			}
 			_, err := file.Write(buf)
-			return cmp.Or(err, file.SyncData())
+			return cmp.Or(err, d.afterSync(file.SyncData()))
 		}}, nil
 	}}
 }

@@ -107,22 +107,27 @@ func (b *bench) peersTable() error {
 	if err != nil {
 		return err
 	}
-	rows = slices.Repeat(rows, 4) // they come round again far beyond the reach of any history
-	results, err := b.compare(rows, manyWriters, []contender{
+	probe, err := b.compare(rows[:min(len(rows), 500)], 1, []contender{bareFile()})
+	if err != nil {
+		return err
+	}
+	rows = slices.Repeat(rows, b.rounds) // they come round again far beyond the reach of any history
+	results, err := b.compare(rows, manyWriters, slices.DeleteFunc([]contender{
 		ours("journal", journal.Options{}),
 		ours("journal, no compression", journal.Options{Codec: journal.None}),
 		pebbleLog("Pebble record log, new file", false),
 		pebbleLog("Pebble record log, reused file", true),
 		tidwallLog(),
 		prometheusLog(),
-	})
+	}, func(c contender) bool { return !b.only.MatchString(c.name) }))
 	if err != nil {
 		return err
 	}
-	printHead("Small rows, 32 writers, sync on", rows, "Log", "Entries a second", "Total size", "Median, µs", "99th percentile, µs")
+	title := fmt.Sprintf("Small rows, 32 writers, on a disk where one row's write and sync take %.0f µs", probe[0].percentile(50))
+	printHead(title, rows, "Log", "Entries a second", "Total size", "CPU an entry, µs", "Median, µs", "99th percentile, µs")
 	for _, r := range results {
-		fmt.Printf("| %s | %.0f | %d | %.0f | %.0f |\n",
-			r.name, float64(len(rows))/r.wall.Seconds(), r.stored, r.percentile(50), r.percentile(99))
+		fmt.Printf("| %s | %.0f | %d | %.1f | %.0f | %.0f |\n",
+			r.name, float64(len(rows))/r.wall.Seconds(), r.stored, micro(r.cpu)/float64(len(rows)), r.percentile(50), r.percentile(99))
 	}
 	return nil
 }
