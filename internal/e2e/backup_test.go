@@ -79,6 +79,23 @@ func TestRestoreFindsEachKindOfTarget(t *testing.T) {
 	})
 }
 
+// The server itself would stop at the drop's commit, when the files are gone.
+func TestRestoreStopsBeforeADatabaseIsDropped(t *testing.T) {
+	t.Parallel()
+	primary := startSmall(t, 0)
+	primary.SQL("CREATE DATABASE shop TEMPLATE postgres")
+	primary.take("")
+	primary.Run("psql", "-d", "shop", "-c", "CREATE TABLE t AS SELECT generate_series(1, 7)")
+	when, xid := primary.now(), primary.SQL("SELECT pg_snapshot_xmax(pg_current_snapshot())")
+	primary.SQL("DROP DATABASE shop")
+	primary.advance()
+	for _, target := range []string{"--to-time '" + when + "'", "--before-xid " + xid} {
+		restored := primary.restore(target)
+		restored.recoverAndPromote()
+		wantPhrases(t, restored.Run("psql", "-d", "shop", "-Atc", "SELECT count(*) || ' rows' FROM t"), "7 rows")
+	}
+}
+
 // A stray timeline is found before anything is copied (pgbackrest#2064).
 func TestRestoreFollowsTheRightTimeline(t *testing.T) {
 	t.Parallel()

@@ -124,12 +124,12 @@ func (p *Plan) setRecovery(b *settingBlock) {
 		b.set("recovery_target", "immediate")
 	case !t.isSet():
 		return
+	case p.replay.byLSN:
+		b.set("recovery_target_lsn", p.replay.stop.String())
 	case !t.Time.IsZero():
 		b.set("recovery_target_time", FormatTime(t.Time))
 	case t.LSN != 0:
 		b.set("recovery_target_lsn", t.LSN.String())
-	case p.replay.byLSN:
-		b.set("recovery_target_lsn", p.replay.stop.String())
 	case t.Name != "":
 		b.set("recovery_target_name", t.Name)
 	default:

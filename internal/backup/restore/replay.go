@@ -24,7 +24,7 @@ type replay struct {
 	inPlace     bool
 	// stop is the record that is the target, or 0.
 	stop walfile.LSN
-	// byLSN means that the server would stop at an earlier restore point of the same name.
+	// byLSN means that the server would not stop there by itself: at an earlier restore point of the same name, or too late for a database.
 	byLSN bool
 	needs Needs
 }
@@ -46,7 +46,7 @@ func (p *Plan) prove(ctx context.Context, searched walfile.LSN) error {
 	if !p.Target.mustBeFound() {
 		searched = 0
 	}
-	r, err := p.read(ctx, searched)
+	r, err := p.read(ctx, p.Target, searched)
 	switch consistent := r.end >= p.Backup.End || p.Backup.OwnWAL != 0 && p.hasWALBeforeOwn(ctx); {
 	case errors.Is(err, wal.ErrUnknownWAL) && !p.Target.mustBeFound():
 		p.warn("the WAL is not checked: %v", err)
@@ -74,7 +74,7 @@ func (p *Plan) acceptEnd(ctx context.Context, r replay, gap error) (replay, erro
 	switch expired := errors.Is(gap, wal.ErrExpired); {
 	case expired && p.config.Backup != 0 && !p.Target.isSet() && p.Mode != Standby && !p.config.StopAtGap:
 		p.warn("recovering only to the end of the backup, at %s, because the WAL after it has been expired", FormatTime(p.Backup.Ended))
-		r, err := p.read(ctx, p.Backup.End)
+		r, err := p.read(ctx, p.Target, p.Backup.End)
 		if p.BackupOnly = err == nil || errors.Is(err, wal.ErrExpired); p.BackupOnly {
 			return r, nil
 		}
@@ -116,8 +116,9 @@ func (p *Plan) explainMissedTarget(r replay) error {
 }
 
 // read returns what lies before the target. Of restore points with one name it takes the last, as a person would.
-func (p *Plan) read(ctx context.Context, before walfile.LSN) (r replay, _ error) {
-	var atPoint replay
+func (p *Plan) read(ctx context.Context, target Target, before walfile.LSN) (r replay, _ error) {
+	var atPoint, atHarm replay // atHarm is before what may be a drop of a database, with no commit since
+	droppers := map[uint32]bool{}
 	for record, err := range p.wal.Records(ctx, p.span(p.ancestry, p.Backup.SegmentSize, p.Backup.Start, before)) {
 		if err == nil && record.SetsMinimalLevel() {
 			err = p.unreachable("from %s on %w; choose an earlier target, or a later backup", walfile.LSN(record.LSN), errMinimalWAL)
@@ -130,16 +131,37 @@ func (p *Plan) read(ctx context.Context, before walfile.LSN) (r replay, _ error)
 		}
 		lsn := walfile.LSN(record.LSN)
 		end, endsTransaction := record.TransactionEnd()
-		if endsTransaction && (!p.Target.Time.IsZero() && end.Time.After(p.Target.Time) || p.Target.BeforeXid != 0 && end.Xid == p.Target.BeforeXid) {
+		pastTime := endsTransaction && !target.Time.IsZero() && end.Time.After(target.Time)
+		switch isXid := endsTransaction && target.BeforeXid != 0 && end.Xid == target.BeforeXid; {
+		case isXid && droppers[end.Xid]:
+			return p.beforeDrop(ctx, end.Time)
+		case pastTime && atHarm.stop != 0:
+			return atHarm, nil
+		case pastTime || isXid:
+			if len(droppers) > 0 {
+				p.warn("a database was being dropped at the target, and its files are gone there; to get it back, choose an earlier target")
+			}
 			r.stop = lsn
 			return r, nil
+		case endsTransaction:
+			if delete(droppers, end.Xid); end.Committed || end.Prepared {
+				atHarm = replay{}
+			}
+		case record.MayHarmDatabase():
+			if record.Xid != 0 && len(record.DroppedFolders()) > 0 {
+				droppers[record.Xid] = true
+			}
+			if atHarm.stop == 0 && r.last >= p.Backup.End {
+				atHarm = r
+				atHarm.stop, atHarm.byLSN = r.last, true
+			}
 		}
 		r.add(record, end)
-		if p.Target.LSN != 0 && lsn >= p.Target.LSN {
+		if target.LSN != 0 && lsn >= target.LSN {
 			r.stop = lsn
 			return r, nil
 		}
-		if point, ok := record.RestorePoint(); ok && p.Target.Name != "" && point.Name == p.Target.Name {
+		if point, ok := record.RestorePoint(); ok && target.Name != "" && point.Name == target.Name {
 			repeated := atPoint.stop != 0
 			atPoint = r
 			atPoint.stop, atPoint.byLSN = lsn, repeated

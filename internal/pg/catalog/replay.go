@@ -120,7 +120,6 @@ func (c *Cluster) learn(folder xlog.Folder, h *heap, block, writer uint32) {
 // replayHeap follows a change to a catalog's tuples. An image shows its page after the change, and has been read.
 // The followed catalogs get their rows one by one, and never by a multi-insert.
 func (c *Cluster) replayHeap(r *xlog.Record, h *heap) {
-	const heapInPlace = 0x70
 	b := &r.Blocks[0]
 	folder := b.Relation.Folder()
 	insert := func(offset uint16, updateFlags byte, old *tuple) {
@@ -145,7 +144,7 @@ func (c *Cluster) replayHeap(r *xlog.Record, h *heap) {
 			oldBlock = r.Blocks[1].Number
 		}
 		insert(le.Uint16(r.Main[12:]), r.Main[7], remove(oldBlock))
-	case operation == heapInPlace && len(r.Main) >= 2:
+	case operation == xlog.HeapInPlace && len(r.Main) >= 2:
 		c.replayInPlace(r, h, le.Uint16(r.Main))
 	}
 }

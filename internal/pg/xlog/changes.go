@@ -109,3 +109,9 @@ func (r *Record) DroppedFolders() (folders []Folder) {
 	}
 	return folders
 }
+
+// MayHarmDatabase reports whether the record removes a database's files, or changes a shared catalog
+// in place. DROP DATABASE marks its database as invalid in that way, and VACUUM does harmless things.
+func (r *Record) MayHarmDatabase() bool {
+	return r.is(RmgrHeap, HeapInPlace, 0) && len(r.Blocks) > 0 && r.Blocks[0].Relation.Folder().Database == 0 || len(r.DroppedFolders()) > 0
+}

@@ -24,6 +24,7 @@ const (
 	HeapUpdate    = 0x20
 	HeapHotUpdate = 0x40
 	HeapLock      = 0x60
+	HeapInPlace   = 0x70
 )
 
 // Operations of RmgrHeap2.
