@@ -13,7 +13,7 @@ const (
 	// maxPages is how many pages a pack follows: the first that it meets. It reaches disk.
 	maxPages = 1 << 18
 	// pagesInMemory is how many of them are held at a time.
-	pagesInMemory = 1 << 15
+	pagesInMemory = 1 << 14
 )
 
 type pageKey struct {
