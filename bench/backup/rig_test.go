@@ -5,6 +5,7 @@
 package backup
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"maps"
@@ -62,8 +63,12 @@ func newRig(b *testing.B, archive string) *rig {
 // archiveWith lets the server archive with one tool, once the WAL so far is out of the way.
 func (r *rig) archiveWith(command ...string) {
 	r.SQL("SELECT pg_switch_wal()")
-	r.WaitUntil("SELECT NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready')")
+	r.awaitArchiver()
 	r.SQL("ALTER SYSTEM SET archive_command = '"+strings.Join(command, " ")+"'", "SELECT pg_reload_conf()", "CHECKPOINT")
+}
+
+func (r *rig) awaitArchiver() {
+	r.WaitUntil("SELECT NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready')")
 }
 
 func (r *rig) pgcinch(args ...string) []string {
@@ -74,17 +79,21 @@ func (r *rig) peer(args ...string) []string {
 	return slices.Concat([]string{*peer, "--config=" + r.dir + "/pgbackrest.conf", "--stanza=main"}, args)
 }
 
-// cost is what one command took.
-type cost struct{ seconds, peakMB float64 }
+// cost is what one command took, and what it printed.
+type cost struct {
+	seconds, peakMB float64
+	output          []byte
+}
 
 func (r *rig) run(command ...string) (c cost) {
 	r.b.Helper()
 	syscall.Sync() // or it would wait for what the last one wrote
 	cmd, began := pgtest.Command("time", slices.Concat([]string{"--format=%M", "--output=" + r.dir + "/peak"}, command)...), time.Now()
-	if out, err := cmd.CombinedOutput(); err != nil {
-		r.b.Fatalf("%q: %v\n%s", command, err, out)
+	var out, complaints bytes.Buffer
+	if cmd.Stdout, cmd.Stderr = &out, &complaints; cmd.Run() != nil {
+		r.b.Fatalf("%q: %v\n%s%s", command, cmd.ProcessState, &out, &complaints)
 	}
-	c.seconds = time.Since(began).Seconds()
+	c.seconds, c.output = time.Since(began).Seconds(), out.Bytes()
 	_, err := fmt.Sscan(string(pgtest.ReadFile(r.b, r.dir+"/peak")), &c.peakMB)
 	pgtest.Must(r.b, err)
 	c.peakMB *= 1024 / 1e6
@@ -175,7 +184,7 @@ type results map[string][]float64
 
 func (r results) add(name string, c cost) {
 	r[name+"-s"] = append(r[name+"-s"], math.Round(100*c.seconds)/100)
-	if !strings.HasPrefix(name, "peer") { // which has several processes
+	if c.peakMB > 0 && !strings.HasPrefix(name, "peer") { // which has several processes
 		r[name+"-MB"] = append(r[name+"-MB"], math.Round(c.peakMB))
 	}
 }
