@@ -77,9 +77,10 @@ func (f *Forecast) Images(scale float64) (wholeShare, otherBytes float64) {
 			continue
 		}
 		whole += 1 - math.Pow(1-min(reach, 1), float64(s.images))
-		if s.images == 1 {
+		switch s.images {
+		case 1:
 			once++
-		} else if s.images == 2 {
+		case 2:
 			twice++
 		}
 	}

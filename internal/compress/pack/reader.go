@@ -81,7 +81,7 @@ func (r *Reader) Fetch(name string, dst io.Writer) error {
 	if !r.started {
 		r.resume()
 	}
-	if r.err != nil || r.inside || name <= r.name {
+	if !r.isBetweenSegments() || name <= r.name {
 		r.restart()
 	}
 	for written, seen := 0, 0; ; { // frames of the segment

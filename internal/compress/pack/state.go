@@ -49,8 +49,11 @@ func (r *Reader) resume() {
 	r.position, r.resumed = position{offset: h.Offset, check: h.Check, name: string(h.Name[:h.NameSize])}, true
 }
 
+// isBetweenSegments reports whether the position and the pages are fit to go on from.
+func (r *Reader) isBetweenSegments() bool { return r.started && r.err == nil && !r.inside }
+
 func (r *Reader) saveState() error {
-	if !r.hasStateFile() || !r.started || r.err != nil || r.inside {
+	if !r.hasStateFile() || !r.isBetweenSegments() {
 		return nil
 	}
 	ps := &r.history.pages

@@ -83,7 +83,7 @@ func (w *Writer) Add(name string, segment io.Reader) error {
 func (w *Writer) read(segment io.Reader, b []byte) (size int) {
 	for size < len(b) && w.err == nil {
 		n, err := segment.Read(b[size:])
-		if size += n; err == io.EOF { //nolint:errorlint // a wrapped one is a failure
+		if size += n; err == io.EOF {
 			break
 		}
 		w.err = err
