@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/gpfdist/files"
+	"github.com/pgcinch/pgcinch/internal/gpfdist/rows"
 	"github.com/pgcinch/pgcinch/internal/sys/sockets"
 )
 
@@ -49,6 +50,8 @@ type Config struct {
 
 	// MaxRow is the longest row that can be read.
 	MaxRow int
+	// MultilineRows turns off the search for rows that have taken in others.
+	MultilineRows bool
 	// Verbatim serves files that are not text; see rows.Options.
 	Verbatim bool
 	// Sync opens output files with O_SYNC.
@@ -78,12 +81,23 @@ func (c Config) Resolve(name string) (string, error) {
 
 func (c Config) withDefaults() Config {
 	c.Threads = cmp.Or(c.Threads, runtime.GOMAXPROCS(0))
-	c.MaxRow = cmp.Or(c.MaxRow, MaxRow)
 	c.Keep = cmp.Or(c.Keep, DefaultKeep)
 	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
 	c.MaxSessions = cmp.Or(c.MaxSessions, DefaultMaxSessions)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	return c
+}
+
+// cutting returns the options for cutting files into blocks of at most the given size.
+func (c Config) cutting(blockSize int) rows.Options {
+	// A row that the C server would refuse by its length must not look like many.
+	const maxRowOfC = 32 << 10
+	o := rows.Options{MaxRow: cmp.Or(c.MaxRow, MaxRow), Verbatim: c.Verbatim}
+	o.BlockSize = min(blockSize, o.MaxRow)
+	if !c.MultilineRows {
+		o.LongRow = max(c.MaxRow, maxRowOfC)
+	}
+	return o
 }
 
 // Some of the reasons for which Listen fails.

@@ -15,7 +15,10 @@ import (
 )
 
 const (
-	plainBlockSize = 256 << 10
+	csvBlockSize = 256 << 10
+	// textBlockSize is what a segment reads at a time. A custom formatter needs
+	// whole rows in each such piece, and its requests look like those for TEXT.
+	textBlockSize = 64 << 10
 	// largeSize is the size from which a block's or a body's memory is worth returning to the system.
 	largeSize = 1 << 20
 )
@@ -79,13 +82,16 @@ func (s *Server) startFeed(r *wire.Request, transform *files.Transform) (*feed, 
 	s.stats.sessions.Add(1)
 	s.stats.fileBytesOpened.Add(int(inputs.Size))
 
-	f := &feed{server: s, inputs: inputs, cancel: cancel, blockSize: plainBlockSize, pool: &s.plainBlocks, blocks: make(chan *block, 2)}
-	if s.config.Level != Plain && r.Zstd && r.Protocol == 1 {
+	f := &feed{server: s, inputs: inputs, cancel: cancel, blockSize: textBlockSize, pool: &s.textBlocks, blocks: make(chan *block, 8)}
+	switch {
+	case s.config.Level != Plain && r.Zstd && r.Protocol == 1:
 		f.tuner = newTuner(s.config.Level, s.config.Threads)
 		f.blockSize, f.pool, f.blocks = maxZstdBlock, &s.zstdBlocks, make(chan *block, 4*s.config.Threads)
+	case r.Format.CSV:
+		f.blockSize, f.pool, f.blocks = csvBlockSize, &s.csvBlocks, make(chan *block, 2)
 	}
-	f.blockSize = min(f.blockSize, s.config.MaxRow)
-	f.cutter = rows.NewCutter(r.Format, rows.Options{BlockSize: f.blockSize, MaxRow: s.config.MaxRow, Verbatim: s.config.Verbatim})
+	options := s.config.cutting(f.blockSize)
+	f.blockSize, f.cutter = options.BlockSize, rows.NewCutter(r.Format, options)
 	s.work.Go(func() { f.run(ctx, first) })
 	return f, nil
 }
@@ -130,6 +136,8 @@ func (f *feed) cut(ctx context.Context, input *files.Input, i int) error {
 			return nil
 		case errors.Is(err, rows.ErrTooLong):
 			return fmt.Errorf("line too long in file %s %w", path, err)
+		case errors.Is(err, rows.ErrRunaway):
+			return fmt.Errorf("cannot read file - %s: %w; if it is one row, run gpfdist with --multiline-rows", path, err)
 		case err != nil:
 			return fmt.Errorf("cannot read file - %s: %w", path, err)
 		}
@@ -154,7 +162,7 @@ func (f *feed) read(input *files.Input) (_ *block, err error) {
 		b = &block{buf: make([]byte, f.blockSize), ready: make(chan struct{}, 1), pool: f.pool}
 	}
 	b.Block, err = f.cutter.Next(b.buf)
-	if b.Length > largeSize || errors.Is(err, rows.ErrTooLong) {
+	if b.Length > largeSize || err != nil && !errors.Is(err, io.EOF) {
 		f.server.stats.usedMemory.Store(true)
 	}
 	if err != nil {

@@ -178,6 +178,9 @@ func (f *fixture) send(request string) *segment.Reply {
 	f.t.Helper()
 	reply, err := segment.Send(f.dial(), request)
 	must(f.t, err)
+	if strings.Contains(reply.Reason, f.config.Dir) {
+		f.t.Errorf("a refusal shows the served folder: %s", reply.Reason)
+	}
 	return reply
 }
 
@@ -206,6 +209,17 @@ func (f *fixture) wantLoadError(path string, headers segment.Headers, phrases ..
 	f.t.Helper()
 	_, err := f.load(path, headers)
 	wantError(f.t, err, phrases...)
+}
+
+// passTime acts as if every idle session's time were up.
+func (f *fixture) passTime() {
+	f.t.Helper()
+	eventually(f.t, "all requests ended", func() bool { return f.stats.connections.Load() == 0 })
+	f.sessions.mu.Lock()
+	defer f.sessions.mu.Unlock()
+	for _, s := range f.sessions.byKey {
+		s.timer.Reset(0)
+	}
 }
 
 func (f *fixture) awaitNoOpenSession() {

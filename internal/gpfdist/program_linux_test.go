@@ -38,7 +38,8 @@ const anyPort = "-b 127.0.0.1 -p 21000 -P 22000"
 
 func (p program) command(dir, script string) *exec.Cmd {
 	cmd := exec.Command("/bin/sh", "-c", script)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+string(p)+":"+os.Getenv("PATH"))
+	// With the default -t, a stall between connecting and sending would fail a test.
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PGCINCH_GPFDIST_TIMEOUT=0", "PATH="+string(p)+":"+os.Getenv("PATH"))
 	return cmd
 }
 
@@ -131,7 +132,7 @@ func (p program) testFlags(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir+"/data/a", "one\n")
 	for flags, want := range map[string]string{
-		"-S -w 1 -k 400 -z 16 -t 0 --sslclean 5 --ssl_verify_peer off": "", "--compress": "1", "--multi_thread 2": "1", "--compress-level=auto -g 1": "1",
+		"-S -w 1 -k 400 -z 16 -t 0 --sslclean 5 --ssl_verify_peer off --multiline-rows": "", "--compress": "1", "--multi_thread 2": "1", "--compress-level=auto -g 1": "1",
 	} {
 		f := p.start(t, dir, "exec pgcinch gpfdist -d data -l log "+flags+" "+anyPort)
 		reply := f.get("/a", "scan", 0, withZstd)
@@ -168,7 +169,7 @@ func (p program) testRefusedFlags(t *testing.T) {
 func (p program) testFullDisk(t *testing.T) {
 	f := p.start(t, t.TempDir(), "ulimit -f 10; exec gpfdist "+anyPort)
 	w := f.writer("/out", "scan", 0)
-	wantError(t, w.insert("fits\n", numbered(5000)), "500 cannot write into file "+f.path("out")+": file too large")
+	wantError(t, w.insert("fits\n", numbered(5000)), "500 cannot write into file out: file too large")
 	wantError(t, w.done(), "500 session error")
 	f.wantLoad("/out", nil, "fits\n")
 }

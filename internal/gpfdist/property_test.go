@@ -35,14 +35,12 @@ func (d dialect) row(random *rand.Rand, id, length int) string {
 	if d.csv {
 		open = string(d.quote)
 		pieces = []string{"x", "value", "\n", "\r", "\r\n", string([]byte{d.escape, d.quote}), string([]byte{d.escape, d.escape})}
-	} else if d.eol < 3 {
-		pieces = append(pieces, `\`+d.terminator())
 	}
 	row := fmt.Append(nil, id, ",", open)
 	for len(row) < length {
 		row = append(row, pieces[random.IntN(len(pieces))]...)
 	}
-	return string(row) + open + ",end" + d.terminator()
+	return string(row) + open + []string{",end", `,end\`}[random.IntN(2)] + d.terminator()
 }
 
 func TestEveryRowArrivesOnceAndWhole(t *testing.T) {

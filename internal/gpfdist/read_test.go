@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -35,7 +36,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"a.Zst":     compressed(t, general.FileZstd, "one\n") + compressed(t, general.FileZstd, "two\n"),
 		"a.BZ2":     string(bzip2),
 		"März 2025": "spaced\n", "my data/été.csv": "deep\n", "report[1].csv": "bracket\n", "100%.csv": "percent\n",
-		"wide.csv": "\xFF\xFE1\x00,\x00a\x00\n\x00", "mac.csv": "id\r1\r2\r",
+		"wide.csv": "\xFF\xFE1\x00,\x00a\x00\n\x00", "mac.csv": "id\r1\r2\r", "latin1.csv": "\xFF\xFE,a\n",
+		"dirs/1": "id\tdir\\\n1\ta\\\n", "dirs/2": "id\tdir\\\n2\tb\\", "dirs/3": "id\tdir\\\n3\tc\n",
 	})
 	f.wantLoad("/bom", asCSV, "1,a\n2,b\n")
 	f.wantLoad("/crlf/", withHeader, "1\r\n2\r\n3")
@@ -47,14 +49,17 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	f.wantLoad("/my data/*.csv", nil, "deep\n")
 	f.wantLoad("/my?data/?t?.csv /report[1].csv 100%.csv", nil, "deep\nbracket\npercent\n")
 	f.wantLoadError("/wide.csv", asCSV, "gpfdist error - ", f.path("wide.csv"), "UTF-16", "iconv")
+	f.wantLoad("/latin1.csv", asCSV, "\xFF\xFE,a\n")
+	f.wantLoad("/dirs", segment.Headers{"X-GP-CSVOPT": "m0x92q0n0h1"}, "1\ta\\\n2\tb\\\n3\tc\n")
 	f.wantLoad("/mac.csv", withHeader, "1\r2\r")
 	f.wantLoadError("/mac.csv", segment.Headers{"X-GP-CSVOPT": "m1x34q34n1h1"}, f.path("mac.csv"), "NEWLINE 'CR'")
 }
 
 func TestPaths(t *testing.T) {
-	f := start(t, Config{Dir: t.TempDir() + "/odd [name] *"}, map[string]string{
+	var log strings.Builder
+	f := start(t, Config{Dir: t.TempDir() + "/odd [name] *", Log: slog.New(slog.NewTextHandler(&log, nil))}, map[string]string{
 		"b1": "b1\n", "a2": "a2\n", "a1": "a1\n", "ax": "ax\n", ".a3": "hidden\n", "d1/x": "d1\n", "d2/x": "d2\n", "d2/.x": "hidden\n",
-		"nested/in/x": "", "old.Z": "", "old.zip": "",
+		"nested/in/x": "", "old.Z": "", "old.zip": "", "old.LZO": "", "\r\nX-GP-PROTO:1.zip": "",
 	})
 	must(t, os.Mkdir(f.path("empty"), 0o700))
 	for path, want := range map[string]string{
@@ -67,13 +72,20 @@ func TestPaths(t *testing.T) {
 			f.wantLoad(path, nil, strings.ReplaceAll(want, " ", "\n")+"\n")
 		}
 	}
-	f.wantLoadError("/a1 nope", nil, "404 file not found: "+f.path("nope"))
-	f.wantLoadError("/empty", nil, "404 No matching file(s) found")
-	f.wantLoadError("/nested", nil, "403 Reading a directory is forbidden.", f.path("nested/in"))
-	f.wantLoadError("/a1 d1", nil, "403 Reading a directory is forbidden.")
-	f.wantLoadError("/old.Z", nil, "415 Unsupported File Type")
-	f.wantLoadError("/old.zip", nil, "415 Unsupported File Type")
-	f.wantLoadError("/a%0D%0AX-GP-PROTO:%201", nil, "404 file not found: "+f.path("a  X-GP-PROTO:"))
+	for path, want := range map[string]string{
+		"/a1 nope": "404 file not found", "/nope/*": "404 file not found", `/\/nope`: "404 file not found", "/empty": "404 No matching file(s) found",
+		"/nested": "403 Reading a directory is forbidden.", "/a1 d1": "403 Reading a directory is forbidden.",
+	} {
+		wantText(t, fmt.Sprint(f.get(path, path, 0, nil).Err()), want)
+	}
+	for _, name := range []string{"old.Z", "old.zip", "old.LZO"} {
+		f.wantLoadError("/"+name, nil, "415 Unsupported File Type: "+name)
+	}
+	f.wantLoadError("/%0D%0A*", nil, "415 Unsupported File Type:   X-GP-PROTO:1.zip")
+	wantError(t, f.stop(), "canceled")
+	if !strings.Contains(log.String(), "file not found: "+f.path("nope")) {
+		t.Errorf("the log is\n%s", &log)
+	}
 }
 
 func TestNothingOutsideIsReachable(t *testing.T) {
@@ -98,7 +110,7 @@ func TestNothingOutsideIsReachable(t *testing.T) {
 	}
 	f.wantLoadError("/%2e%2e/x", nil, "400 invalid request due to relative path")
 	f.wantLoadError("/"+outside+"/secret", nil, "404")
-	f.wantLoadError("/loop", nil, "404 file open failure "+f.path("loop"), "links")
+	f.wantLoadError("/loop", nil, "404 file open failure loop", "links")
 	f.wantLoad("/absolute relative", nil, "inside\ninside\n")
 
 	start(t, Config{Dir: dir, FollowSymlinks: true}, nil).wantLoad("/file folder/*", nil, "secret\nsecret\n")
@@ -170,7 +182,7 @@ func TestBlocksSayWhereTheyAreFrom(t *testing.T) {
 func noise(length int) string {
 	row := make([]byte, length)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(row)
-	return strings.NewReplacer("\n", "n", `\`, "b").Replace(string(row[:length-1])) + "\n"
+	return strings.NewReplacer("\n", "n", "\r", "r").Replace(string(row[:length-1])) + "\n"
 }
 
 func TestZstdStaysWithinASegmentsLimits(t *testing.T) {
@@ -205,11 +217,49 @@ func TestZstdNeedsBothSides(t *testing.T) {
 
 func TestLongRows(t *testing.T) {
 	rows := "short\n\"" + strings.Repeat("ten bytes\n", 1<<20) + "\"\nshort\n"
-	f := start(t, Config{Level: 1}, map[string]string{"a": rows})
+	f := start(t, Config{Level: 1, MultilineRows: true}, map[string]string{"a": rows})
 	f.wantLoad("/a", asCSV, rows)
 	f.wantLoad("/a", segment.Headers{"X-GP-CSVOPT": segment.CSV, "X-GP-ZSTD": "1"}, rows)
 	start(t, Config{Dir: f.config.Dir, MaxRow: 1 << 20}, nil).wantLoadError("/a", asCSV,
 		"line too long in file "+f.path("a")+" near (6 bytes)", "1048576", "-m")
+}
+
+func TestStrayQuotesFailTheScan(t *testing.T) {
+	rows := numbered(20_000)
+	one := strings.Replace(rows, "\n99|row", "\n99|5\" row", 1)
+	two, page := one+"6\" row\n", "1|\""+rows+"\"\n"
+	f := start(t, Config{Level: 3}, map[string]string{"one": one, "two": two, "page": page})
+	allowing, long := start(t, Config{Dir: f.config.Dir, MultilineRows: true}, nil), start(t, Config{Dir: f.config.Dir, MaxRow: 1 << 20}, nil)
+	for _, server := range []*fixture{f, allowing, long} {
+		server.wantLoadError("/one", asCSV, f.path("one"), "quote on line 100 is never closed")
+	}
+	f.wantLoadError("/two", segment.Headers{"X-GP-CSVOPT": segment.CSV, "X-GP-ZSTD": "1"}, "quote on line 100", "--multiline-rows")
+	long.wantLoadError("/two", asCSV, "quote on line 100", "--multiline-rows")
+	allowing.wantLoad("/two", asCSV, two)
+	f.wantLoadError("/page", asCSV, "row on line 1 has 20001 lines", "--multiline-rows")
+	long.wantLoad("/page", asCSV, page)
+}
+
+// A segment hands a custom formatter 65,536 bytes of a block at a time.
+func TestFormattersGetWholeRows(t *testing.T) {
+	var short strings.Builder
+	for i := range 20_000 {
+		fmt.Fprintf(&short, "%06d表表表表表\n", i)
+	}
+	rows := short.String() + strings.Repeat("表", 30_000) + "\n" + short.String()
+	f := start(t, Config{Level: 3}, map[string]string{"a": rows, "a.gz": compressed(t, general.FileGzip, rows)})
+	for _, path := range []string{"/a", "/a.gz"} {
+		for _, headers := range []segment.Headers{nil, withZstd} {
+			blocks, err := f.get(path, fmt.Sprint(headers), 0, headers).ReadAll()
+			must(t, err)
+			wantText(t, joined(blocks), rows)
+			for _, b := range blocks {
+				if count := strings.Count(string(b.Rows), "\n"); b.Length > 65536 && count > 1 {
+					t.Errorf("%s, %v: a block has %d rows in %d bytes", path, headers, count, b.Length)
+				}
+			}
+		}
+	}
 }
 
 func TestPipeIsReadAsItIsWritten(t *testing.T) {

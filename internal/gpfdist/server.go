@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -38,8 +39,8 @@ type Server struct {
 	sessions   sessions
 	compressor compressor
 	stats      stats
-	// Spare blocks, of the two sizes.
-	plainBlocks, zstdBlocks sync.Pool
+	// Spare blocks, of each size.
+	textBlocks, csvBlocks, zstdBlocks sync.Pool
 	// ctx ends with Serve.
 	ctx context.Context
 	// work counts the goroutines that use sessions or the compressor.
@@ -164,9 +165,9 @@ func (s *Server) serveConnection(socket net.Conn, count int64) {
 	} else {
 		err = s.serveRequest(c)
 	}
-	if refusal := refusalFor(err); refusal != nil {
+	if refusal := s.refusalFor(err); refusal != nil {
 		s.stats.refusals.Add(1)
-		s.log.Warn("refused", "client", socket.RemoteAddr(), "status", refusal.Code, "reason", refusal.Reason)
+		s.log.Warn("refused", "client", socket.RemoteAddr(), "status", refusal.Code, "reason", err)
 		err = c.send(refusal.Reply(s.config.Version))
 	}
 	if err != nil {
@@ -225,24 +226,31 @@ func receiveFailure(err error) error {
 	return connectionError{err}
 }
 
-// refusalFor returns the reply for an error, or nil if none can be sent.
-func refusalFor(err error) *wire.StatusError {
+// refusalFor returns the reply for an error, or nil if none can be sent. It
+// names files from the served folder, whose own path only the log may show.
+func (s *Server) refusalFor(err error) *wire.StatusError {
 	if _, lost := errors.AsType[connectionError](err); lost || err == nil {
 		return nil
 	}
+	code, reason := 500, strings.ReplaceAll(err.Error(), s.config.Dir+"/", "")
+	reason = strings.ReplaceAll(reason, s.config.Dir, ".")
 	if refusal, ok := errors.AsType[*wire.StatusError](err); ok {
-		return refusal
+		code = refusal.Code
 	}
-	code := 500
+	// Tests and scripts compare some of the C server's reasons whole.
 	switch kind, _ := errors.AsType[files.Kind](err); kind {
 	case files.ErrUnsafe:
 		code = 400
-	case files.ErrFolder, files.ErrOutside:
+	case files.ErrFolder:
+		code, reason = 403, string(kind)
+	case files.ErrOutside:
 		code = 403
-	case files.ErrNotFound, files.ErrNoMatch, files.ErrOpen, files.ErrMany, files.ErrPipeTaken:
+	case files.ErrNotFound, files.ErrNoMatch, files.ErrMany, files.ErrPipeTaken:
+		code, reason = 404, string(kind)
+	case files.ErrOpen:
 		code = 404
 	case files.ErrUnsupported:
 		code = 415
 	}
-	return &wire.StatusError{Code: code, Reason: err.Error()}
+	return &wire.StatusError{Code: code, Reason: reason}
 }

@@ -91,8 +91,10 @@ func replay(t *testing.T, dir string) {
 func compareHeads(t *testing.T, recorded exchange, got *segment.Reply) {
 	t.Helper()
 	want := recorded.reply
-	// A reason may go on to name a file or a cause.
-	reason, _, _ := strings.Cut(got.Reason, ": ")
+	reason := got.Reason
+	if got.Code == 500 {
+		reason, _, _ = strings.Cut(reason, ": ") // it goes on to name the cause
+	}
 	if got.Code != want.Code || reason != want.Reason || got.Continued != want.Continued {
 		t.Errorf("got %d %s (continued: %t), want %d %s", got.Code, got.Reason, got.Continued, want.Code, want.Reason)
 	}

@@ -108,7 +108,7 @@ func TestOutputTransforms(t *testing.T) {
 		wantText(t, f.file("out.gz"), "ONE\nTWO\n")
 
 		w := writer("reject")
-		wantError(t, w.insert("one\n"), "500", f.path("out.gz"), "no room")
+		wantError(t, w.insert("one\n"), "500 cannot write into file out.gz", "no room")
 		wantError(t, w.done(), "500", "no room")
 		wantError(t, writer("deaf").insert(numbered(100_000)), "500", "before it had read all rows")
 		wantError(t, writer("upper").begin(), "400 invalid request (unsupported output #transform)")

@@ -156,8 +156,8 @@ func TestSimultaneousCopiesWriteOnce(t *testing.T) {
 func TestWriteRefusals(t *testing.T) {
 	f := start(t, Config{}, map[string]string{"a1": "", "a2": "", "folder/x": ""})
 	for path, want := range map[string]string{
-		"/a*": "404 More than 1 file found", "/x y": "404 More than 1 file found", "/x.bz2": "415", "/x.zip": "415",
-		"/folder": "404 file open failure " + f.path("folder") + ": is a directory", "/absent/x": "404 file open failure " + f.path("absent/x"),
+		"/a*": "404 More than 1 file found", "/x y": "404 More than 1 file found", "/x.bz2": "415", "/x.zip": "415", "/x.lzo": "415",
+		"/folder": "404 file open failure folder: is a directory", "/absent/x": "404 file open failure absent/x",
 	} {
 		wantError(t, f.writer(path, path, 0).begin(), want)
 	}
@@ -203,7 +203,7 @@ func TestZstdOnWrites(t *testing.T) {
 	wantText(t, w.reply.Headers["X-GP-ZSTD"], "7")
 	frame := compressed(t, general.FileZstd, numbered(1000))
 	w.sequence = 2
-	wantError(t, w.post(frame[:len(frame)-9], nil), "400 cannot decompress", f.path("out"))
+	wantError(t, w.post(frame[:len(frame)-9], nil), "400 cannot decompress the rows for out")
 	wantError(t, w.post("", segment.Headers{"Content-Length": "4294967226"}), "400", "without --compress-writes")
 	must(t, w.post(frame, nil))
 	must(t, f.writer("/out", "scan", 1).insert("plain\n"))
@@ -215,10 +215,11 @@ func TestZstdOnWrites(t *testing.T) {
 }
 
 func TestPausedStatementGoesOn(t *testing.T) {
-	f := start(t, Config{Keep: 200 * time.Millisecond}, nil)
+	f := start(t, Config{}, nil)
 	w := f.writer("/out", "scan", 0)
 	must(t, w.begin())
 	must(t, w.write("1\n"))
+	f.passTime()
 	f.awaitNoOpenSession()
 	must(t, w.post("1\n", nil))
 	must(t, w.write("2\n"))
@@ -265,12 +266,13 @@ func TestOutputPipeClosesAfterTheDelay(t *testing.T) {
 }
 
 func TestAbandonedOutputPipeIsClosed(t *testing.T) {
-	f := start(t, Config{Keep: 20 * time.Millisecond}, nil)
+	f := start(t, Config{}, nil)
 	f.makePipe("p")
 	drained, w := drain(f.path("p")), f.writer("/p", "scan", 0)
 	must(t, w.begin())
+	f.passTime()
 	wantText(t, <-drained, "")
-	wantError(t, w.write("1\n"), "500 session error", f.path("p"), "raise -k")
+	wantError(t, w.write("1\n"), "500 session error: cannot write into file p", "raise -k")
 }
 
 func TestFailedWriteNeverReportsSuccess(t *testing.T) {
@@ -282,7 +284,7 @@ func TestFailedWriteNeverReportsSuccess(t *testing.T) {
 	must(t, w.begin())
 	must(t, other.begin())
 	must(t, reader.Close())
-	wantError(t, w.write("1\n"), "500 cannot write into file "+f.path("p")+": broken pipe")
+	wantError(t, w.write("1\n"), "500 cannot write into file p: broken pipe")
 	wantError(t, w.post("1\n", nil), "500 session error", "broken pipe")
 	wantError(t, other.done(), "500 session error", "broken pipe")
 }

@@ -138,7 +138,7 @@ func (in *Inputs) check(path string) error {
 
 func formatOf(path string) (general.FileFormat, error) {
 	switch strings.ToLower(filepath.Ext(path)) {
-	case ".z", ".zip":
+	case ".z", ".zip", ".lzo":
 		return "", fmt.Errorf("%w: %s; unpack it, or use .gz or .zst", ErrUnsupported, path)
 	case string(general.FileSnappy): // Hadoop gives that suffix to another format
 		return general.FilePlain, nil

@@ -13,12 +13,15 @@ var ErrTooLong = errors.New("no row end")
 
 // Options are the settings of a Cutter that do not come from the table.
 type Options struct {
-	// BlockSize is exceeded only by a block that starts with a longer row.
+	// BlockSize is exceeded only by a block that is one longer row.
 	BlockSize int
 	// MaxRow is the longest row, with its terminator. It is at least BlockSize.
 	MaxRow int
+	// LongRow is the length, from 16 KiB, above which a row of many lines is
+	// taken for a runaway. With 0 no row is.
+	LongRow int
 	// Verbatim is for formats that are not text: no byte is added, dropped or
-	// taken for an escape, apart from the header.
+	// refused, apart from the header.
 	Verbatim bool
 }
 
@@ -33,7 +36,7 @@ type Block struct {
 
 // Cutter cuts one file after another.
 type Cutter struct {
-	format  Format
+	table   Format
 	options Options
 	// crlf is whether the latest row, in any file, ended in CRLF.
 	crlf   bool
@@ -44,26 +47,28 @@ type Cutter struct {
 // file is the part of a Cutter that starts afresh with each file.
 type file struct {
 	src               io.Reader
-	err               error // from src, held back until the rows before it are out
+	err               error  // from src, held back until the rows before it are out
+	format            Format // the table's, unless the file's rows turn out to end in CR
+	rereading         bool   // src is a copy of such a file
 	scanner           scanner
 	followed          bool
 	checked, inHeader bool
 	rest              []byte // read, and not yet in a block
 	offset, line      int64  // of rest
-	lines             int    // that end in the scanned part of rest
+	lineEnds          int64  // before rest, in CSV, where a record may have several
 }
 
 // NewCutter returns a Cutter that needs a call of Start.
 func NewCutter(format Format, options Options) *Cutter {
-	return &Cutter{format: format, options: options}
+	return &Cutter{table: format, options: options}
 }
 
 // Start begins a file. If another follows it, its last row is given any
 // terminator that it lacks.
 func (c *Cutter) Start(src io.Reader, followed bool) {
 	c.file = file{
-		src: src, scanner: newScanner(c.format, c.options.Verbatim), followed: followed,
-		checked: c.options.Verbatim, inHeader: c.format.Header, rest: c.rest[:0], line: 1,
+		src: src, format: c.table, scanner: newScanner(c.table), followed: followed,
+		checked: c.options.Verbatim, inHeader: c.table.Header, rest: c.rest[:0], line: 1,
 	}
 }
 
@@ -78,10 +83,13 @@ func (c *Cutter) Next(buf []byte) (Block, error) {
 			return Block{}, err
 		}
 		if c.checked && !c.inHeader {
-			end, lines := c.scanner.last(buf)
-			if c.lines += lines; end > 0 {
+			find := c.scanner.last
+			if len(buf) > c.options.BlockSize {
+				find = c.scanner.first
+			}
+			if end, lines := find(buf); end > 0 {
 				c.rest = append(c.rest, buf[end:]...)
-				return c.take(buf, end), nil
+				return c.take(buf[:end], lines)
 			}
 		}
 		switch {
@@ -90,8 +98,8 @@ func (c *Cutter) Next(buf []byte) (Block, error) {
 		case c.err != nil:
 			return Block{}, c.err
 		case len(buf) >= c.options.MaxRow:
-			return Block{}, fmt.Errorf("near (%d bytes): %w within %d bytes; look for an unclosed quote, and check the table's NEWLINE and gpfdist's -m",
-				c.offset, ErrTooLong, c.options.MaxRow)
+			return Block{}, fmt.Errorf("near (%d bytes): %w within %d bytes of the row %s; look for an unclosed quote, and check the table's NEWLINE and gpfdist's -m",
+				c.offset, ErrTooLong, c.options.MaxRow, c.place(nil))
 		}
 		buf = c.read(buf)
 	}
@@ -110,20 +118,22 @@ func (c *Cutter) read(buf []byte) []byte {
 	return buf[:len(buf)+n]
 }
 
-// take accounts for the rows in buf[:end].
-func (c *Cutter) take(buf []byte, end int) Block {
-	block := Block{Data: buf[:end], Length: end, Offset: c.offset, Line: c.line}
-	pending := 0
-	if !c.format.CSV && len(c.scanner.terminator) == 1 {
-		pending = bytes.Count(buf[end:c.scanner.scanned], c.scanner.terminator) // escaped ones
+// take checks and accounts for whole rows, in which the given number of lines end.
+func (c *Cutter) take(rows []byte, lines int) (Block, error) {
+	if err := c.checkRows(rows); err != nil {
+		return Block{}, err
 	}
+	block := Block{Data: rows, Length: len(rows), Offset: c.offset, Line: c.line}
 	if c.line > 0 {
-		c.line += int64(c.lines - pending)
+		c.line += int64(lines)
 	}
-	c.offset, c.lines = c.offset+int64(end), pending
-	c.scanner.scanned -= end
-	c.noteLineEnd(block.Data)
-	return block
+	if c.format.CSV {
+		c.lineEnds += int64(bytes.Count(rows, c.scanner.lineEnd()))
+	}
+	c.offset += int64(len(rows))
+	c.scanner.scanned, c.scanner.doubt = max(c.scanner.scanned-len(rows), 0), false
+	c.noteLineEnd(rows)
+	return block, nil
 }
 
 func (c *Cutter) noteLineEnd(rows []byte) {
@@ -135,7 +145,7 @@ func (c *Cutter) noteLineEnd(rows []byte) {
 // dropPreamble removes the byte-order mark and the header, once buf holds them.
 func (c *Cutter) dropPreamble(buf []byte) ([]byte, error) {
 	if !c.checked {
-		if c.err == nil && mayHoldPartOfMark(buf) {
+		if c.err == nil && len(buf) < max(c.options.BlockSize, longestMark) && needsMore(buf) {
 			return buf, nil
 		}
 		mark, err := byteOrderMark(buf)
@@ -145,9 +155,10 @@ func (c *Cutter) dropPreamble(buf []byte) ([]byte, error) {
 		buf, c.offset, c.checked = slices.Delete(buf, 0, mark), int64(mark), true
 	}
 	if c.inHeader {
-		end, lines := c.scanner.first(buf)
-		if c.lines += lines; end > 0 {
-			c.take(buf, end)
+		if end, lines := c.scanner.first(buf); end > 0 {
+			if _, err := c.take(buf[:end], lines); err != nil {
+				return nil, err
+			}
 			buf, c.inHeader = slices.Delete(buf, 0, end), false
 		}
 	}
@@ -157,16 +168,17 @@ func (c *Cutter) dropPreamble(buf []byte) ([]byte, error) {
 // switchToCR starts again on a whole file in which no row ends in LF, if rows
 // end in CR. A segment would find them too.
 func (c *Cutter) switchToCR(whole []byte) bool {
-	if c.format.Terminator != "" || c.options.Verbatim || c.scanner.terminator[0] == '\r' {
+	if c.format.Terminator != "" || c.options.Verbatim {
 		return false
 	}
 	format := c.format
 	format.Terminator = "\r"
-	probe := newScanner(format, false)
+	probe := newScanner(format)
 	if end, _ := probe.first(whole); end == 0 {
 		return false
 	}
-	c.scanner, c.rest, c.lines = newScanner(format, false), slices.Clone(whole), 0
+	c.format, c.scanner = format, newScanner(format)
+	c.src, c.err, c.rereading = bytes.NewReader(slices.Clone(whole)), nil, true
 	return true
 }
 
@@ -176,22 +188,22 @@ func (c *Cutter) finish(tail []byte) (Block, error) {
 		return Block{}, io.EOF
 	}
 	if c.line == 1 && c.switchToCR(tail) {
-		return c.Next(tail)
+		return c.Next(tail[:0:min(cap(tail), c.options.BlockSize)])
+	}
+	if err := c.checkClosed(tail); err != nil {
+		return Block{}, err
 	}
 	if c.inHeader {
 		if bytes.ContainsAny(bytes.TrimRight(tail, "\r\n"), "\r\n") {
-			return Block{}, errors.New("the header never ends, and every line would be dropped with it; look for an unclosed quote, or give the table the file's line ending with NEWLINE 'CR', 'LF' or 'CRLF'")
+			return Block{}, errors.New("the header never ends, and every line would be dropped with it; give the table the file's line ending with NEWLINE 'CR', 'LF' or 'CRLF'")
 		}
 		return Block{}, io.EOF
 	}
 	if c.followed && !c.options.Verbatim {
-		if c.format.Terminator == "" && c.scanner.terminator[0] == '\n' && c.crlf && !bytes.HasSuffix(tail, []byte("\r")) {
+		if c.format.Terminator == "" && c.crlf && !bytes.HasSuffix(tail, []byte("\r")) {
 			tail = append(tail, '\r')
 		}
 		tail = append(tail, c.scanner.terminator...)
-		if end, _ := c.scanner.last(tail); end != len(tail) {
-			return Block{}, fmt.Errorf("the last row, from byte %d, is unfinished and would run into the next file; look for an unclosed quote or a final backslash", c.offset)
-		}
 	}
-	return c.take(tail, len(tail)), nil
+	return c.take(tail, 1)
 }

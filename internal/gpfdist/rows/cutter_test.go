@@ -78,18 +78,25 @@ func TestFileStartsAndEnds(t *testing.T) {
 		{text, false, "\xFF\xFEi\x00d\x00\n\x00", "UTF-16"},
 		{text, false, "\x00i\x00d\x00\n\x00v", "\x00i\x00d\x00\n\x00v\n"},
 		{text, false, "\xFF\xFE\x00\x00a\x00\x00\x00", "UTF-32"},
-		{text, false, `a\`, "final backslash"},
+		{text, false, "\xFF\xFE,a\nb\n", "\xFF\xFE,a\nb\n"},
+		{text, false, "\xFE\xFF", "\xFE\xFF\n"},
+		{text, false, "\xFF\xFE\x0A\x4E\x0A\x4E\n\x00", "UTF-16"},
+		{text, false, `a\`, "a\\\n"},
+		{text, false, "a\nb\\\n", "a\nb\\\n"},
+		{text, false, "\x95\x5C\n", "\x95\x5C\n"}, // one character of SJIS
+		{Format{Escape: '\\', Header: true}, false, "id\tdir\\\n1\ta\n", "1\ta\n"},
+		{Format{Escape: '\\', Header: true}, false, "id\tdir\\\r1\ta\r", "1\ta\r"},
 		{Format{Terminator: "@@"}, false, "a@@@b", "a@@@b@@"},
-		{csv, false, "a\n\"b\n", "from byte 2, is unfinished"},
+		{csv, false, "a\n\"b\n", "quote on line 2 is never closed"},
 		{csvHeader, false, "\xEF\xBB\xBF\"a\nb\"\r\n1", "1\r\n"},
 		{csvHeader, false, "head", ""},
 		{csvHeader, false, "\"a\nb\"\r1\r\"2\r\"", "1\r\"2\r\"\r"},
 		{text, false, "a\rb\r", "a\rb\r"},
-		{csvHeader, false, "\"head\n1\n2\n", "header never ends"},
+		{csvHeader, false, "\"head\n1\n2\n", "quote on line 1 is never closed"},
 		{Format{Terminator: "\r\n", Header: true}, false, "head\n1\n", "header never ends"},
 	} {
 		for w := range ways {
-			blocks, err := cutAll(NewCutter(c.format, Options{BlockSize: 4, MaxRow: 100, Verbatim: c.verbatim}), c.input, true, w)
+			blocks, err := cutAll(NewCutter(c.format, Options{BlockSize: 8, MaxRow: 100, Verbatim: c.verbatim}), c.input, true, w)
 			var got string
 			for _, block := range blocks {
 				got += string(block.Data)
@@ -113,7 +120,7 @@ func TestRowLimitIsExact(t *testing.T) {
 }
 
 // rowEnds is the plainest statement of the rules. It maps each row's end to the number of the next line.
-func rowEnds(f Format, input string) map[int]int64 {
+func rowEnds(f Format, input string) (_ map[int]int64, open bool) {
 	terminator := f.Terminator
 	if terminator == "" {
 		terminator = "\n"
@@ -125,16 +132,12 @@ func rowEnds(f Format, input string) map[int]int64 {
 			quoted = !quoted
 		case quoted && b == f.Escape:
 			at++
-		case !f.CSV && b == '\\' && f.Escape == '\\' && len(terminator) == 1:
-			if at++; strings.HasPrefix(input[at:], terminator) {
-				line++
-			}
 		case !quoted && strings.HasPrefix(input[at:], terminator):
 			at, line = at+len(terminator)-1, line+1
 			ends[at+1] = line
 		}
 	}
-	return ends
+	return ends, quoted
 }
 
 func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
@@ -144,9 +147,9 @@ func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
 		f.Terminator = "\n"
 	}
 	input := "no mark " + string(data)
-	ends := rowEnds(f, input)
+	ends, open := rowEnds(f, input)
 	if len(ends) == 0 && f.Terminator == "" {
-		ends = rowEnds(Format{CSV: f.CSV, Quote: f.Quote, Escape: f.Escape, Terminator: "\r"}, input)
+		ends, _ = rowEnds(Format{CSV: f.CSV, Quote: f.Quote, Escape: f.Escape, Terminator: "\r"}, input)
 	}
 	start, line := 0, int64(1)
 	if f.Header {
@@ -159,7 +162,7 @@ func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
 	for w := range ways {
 		blockSize := 1 + int(size)
 		blocks, err := cutAll(NewCutter(f, Options{BlockSize: blockSize, MaxRow: len(input) + blockSize}), input, false, w)
-		if err != nil && (!f.Header || len(ends) > 0) {
+		if (err != nil) != open && (open || !f.Header || len(ends) > 0) {
 			t.Fatalf("%+v, way %d, %q: %v", f, w, input, err)
 		}
 		at, wantLine := start, line
@@ -168,12 +171,17 @@ func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
 				b.Line != wantLine && (b.Line != 0 || w != skipping) {
 				t.Fatalf("%+v, way %d, %q: at %d, line %d, got %+v", f, w, input, at, wantLine, b)
 			}
+			for inner := at + 1; b.Length > blockSize && blockSize >= longestMark && inner < at+b.Length; inner++ {
+				if ends[inner] != 0 {
+					t.Fatalf("%+v, way %d, %q: the long block at %d has several rows", f, w, input, at)
+				}
+			}
 			at += b.Length
 			if wantLine = ends[at]; wantLine == 0 && at < len(input) {
 				t.Fatalf("%+v, way %d, %q: cut within a row, at %d", f, w, input, at)
 			}
 		}
-		if at != len(input) {
+		if at != len(input) && !open {
 			t.Fatalf("%+v, way %d, %q: the rows end at %d", f, w, input, at)
 		}
 	}

@@ -3,11 +3,14 @@ package rows
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/sys/simd"
 )
 
-// Format says where a table's rows end.
+// Format says where a table's rows end. In TEXT no escape hides a terminator:
+// unlike PostgreSQL, a segment ends the row at a newline that follows a backslash.
 type Format struct {
 	CSV           bool
 	Quote, Escape byte
@@ -23,24 +26,26 @@ type scanner struct {
 	terminator []byte
 	isCSV      bool
 	csv        simd.CSV
-	// backslashes is set where a backslash makes the terminator after it data.
-	backslashes bool
 	// scanned is how much of the buffer has been seen.
 	scanned int
+	// doubt is set by CSV that may hold a runaway, so that other CSV needs no second look.
+	doubt bool
 }
 
-func newScanner(f Format, verbatim bool) scanner {
-	terminator := f.Terminator
-	if terminator == "" {
-		terminator = "\n"
-	}
+// doubtPiece is at most half of any Options.LongRow.
+const doubtPiece = 8 << 10
+
+func newScanner(f Format) scanner {
+	terminator := cmp.Or(f.Terminator, "\n")
 	return scanner{
-		terminator:  []byte(terminator),
-		isCSV:       f.CSV,
-		csv:         simd.CSV{Quote: f.Quote, Escape: f.Escape, End: terminator[len(terminator)-1], NeedsCR: terminator == "\r\n"},
-		backslashes: !verbatim && f.Escape == '\\' && (terminator == "\n" || terminator == "\r"),
+		terminator: []byte(terminator),
+		isCSV:      f.CSV,
+		csv:        simd.CSV{Quote: f.Quote, Escape: f.Escape, End: terminator[len(terminator)-1], NeedsCR: terminator == "\r\n"},
 	}
 }
+
+// lineEnd returns the terminator's last byte.
+func (s *scanner) lineEnd() []byte { return s.terminator[len(s.terminator)-1:] }
 
 // last returns the position after the last row end in the new part of buf, or
 // 0, and the number of records (CSV) or lines (TEXT) that end in that part.
@@ -49,12 +54,18 @@ func (s *scanner) last(buf []byte) (end, lines int) {
 	s.scanned = len(buf)
 	switch {
 	case s.isCSV:
-		if lines, end = s.csv.Scan(buf[from:]); lines > 0 {
-			end += from
+		for piece := range slices.Chunk(buf[from:], doubtPiece) {
+			records, after := s.csv.Scan(piece)
+			if records > 0 {
+				end, lines = from+after, lines+records
+			}
+			from += len(piece)
+			// A runaway covers a whole piece, or has half of its line breaks in one.
+			s.doubt = s.doubt || records == 0 && from < len(buf) || bytes.Count(piece, s.lineEnd())-records >= strayBreaks/2
 		}
 	case len(s.terminator) == 1:
 		if lines = bytes.Count(buf[from:], s.terminator); lines > 0 {
-			end = s.lastUnescaped(buf, from)
+			end = bytes.LastIndexByte(buf, s.terminator[0]) + 1
 		}
 	default:
 		// Forwards, since a terminator such as "||" can overlap itself.
@@ -69,24 +80,11 @@ func (s *scanner) last(buf []byte) (end, lines int) {
 	return end, lines
 }
 
-func (s *scanner) lastUnescaped(buf []byte, from int) int {
-	for {
-		at := bytes.LastIndexByte(buf[from:], s.terminator[0])
-		if at < 0 {
-			return 0
-		}
-		buf = buf[:from+at]
-		if !s.backslashes || (len(buf)-len(bytes.TrimRight(buf, `\`)))%2 == 0 {
-			return len(buf) + 1
-		}
-	}
-}
-
 // first is like last, but stops at the first row end.
 func (s *scanner) first(buf []byte) (end, lines int) {
 	for end == 0 && s.scanned < len(buf) {
 		stop := len(buf)
-		if at := bytes.IndexByte(buf[s.scanned:], s.terminator[len(s.terminator)-1]); at >= 0 {
+		if at := bytes.Index(buf[s.scanned:], s.lineEnd()); at >= 0 {
 			stop = s.scanned + at + 1
 		}
 		var more int

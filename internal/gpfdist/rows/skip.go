@@ -6,7 +6,7 @@ import (
 )
 
 // skipWindow is how much of a block's end Skip reads.
-const skipWindow = 8 << 10
+const skipWindow = 4 << 10
 
 // Skipper gives free access to the file that a Cutter was started on.
 type Skipper interface {
@@ -20,7 +20,7 @@ type Skipper interface {
 // do: for CSV, for long rows, and at the start and the end of a file.
 func (c *Cutter) Skip(file Skipper) (Block, error) {
 	terminator := c.scanner.terminator
-	if c.format.CSV || len(terminator) > 1 && string(terminator) != "\r\n" || !c.checked || c.inHeader || c.scanner.scanned < len(c.rest) {
+	if c.format.CSV || len(terminator) > 1 && string(terminator) != "\r\n" || !c.checked || c.inHeader || c.err != nil || c.rereading {
 		return Block{}, nil
 	}
 	if c.window == nil {
@@ -30,17 +30,14 @@ func (c *Cutter) Skip(file Skipper) (Block, error) {
 	if n, _ := file.ReadAt(c.window, c.offset+int64(before)); n < len(c.window) {
 		return Block{}, nil // Next will meet any error
 	}
-	// What precedes the window cannot escape anything after its first line.
-	start := bytes.IndexByte(c.window, terminator[len(terminator)-1]) + 1
-	probe := c.scanner
-	probe.scanned = 0
-	end, _ := probe.last(c.window[start:])
-	block := Block{Length: before + start + end, Offset: c.offset, Line: c.line}
-	if end == 0 || block.Length <= len(c.rest) {
+	last := bytes.LastIndex(c.window, terminator)
+	end := last + len(terminator)
+	block := Block{Length: before + end, Offset: c.offset, Line: c.line}
+	if last < 0 || block.Length <= len(c.rest) {
 		return Block{}, nil
 	}
 	err := file.Skip(int64(block.Length - len(c.rest)))
 	c.offset, c.line, c.rest, c.scanner.scanned = c.offset+int64(block.Length), 0, c.rest[:0], 0
-	c.noteLineEnd(c.window[:start+end])
+	c.noteLineEnd(c.window[:end])
 	return block, err
 }

@@ -114,6 +114,10 @@ func readHead(src *bufio.Reader, budget *int) (Head, error) {
 }
 
 func (r *Request) setPath(target string) error {
+	target, ok := dropBackslashes(target)
+	if !ok {
+		return BadRequest("invalid request")
+	}
 	r.Path, r.Transform, _ = strings.Cut(unescape(target), "#transform=")
 	if name := r.Head["X-GP-TRANSFORM"]; name != "" {
 		r.Transform = name
@@ -128,6 +132,21 @@ func (r *Request) setPath(target string) error {
 	}
 	r.Status = r.Path == statusPath && !r.Write
 	return nil
+}
+
+// dropBackslashes reads a target as the C server does, like a word of a shell:
+// a backslash stands for the byte after it, and there must be one.
+func dropBackslashes(target string) (_ string, ok bool) {
+	var out []byte
+	for i := 0; i < len(target); i++ {
+		if target[i] == '\\' {
+			if i++; i == len(target) {
+				return "", false
+			}
+		}
+		out = append(out, target[i])
+	}
+	return string(out), true
 }
 
 // unescape decodes %XX, and leaves malformed escapes alone.

@@ -29,6 +29,9 @@ func TestRefusals(t *testing.T) {
 		"GET /a HTTP/1.0\nx-gp-proto: 2":          "invalid request (invalid gp-proto)",
 		"GET /a.%2Eb HTTP/1.0":                    "invalid request due to relative path",
 		"GET /a%5c HTTP/1.0":                      `invalid request, escape character backslash '\' is not allowed.`,
+		`GET /\\/a HTTP/1.0`:                      `invalid request, escape character backslash '\' is not allowed.`,
+		`GET /\.\./a HTTP/1.0`:                    "invalid request due to relative path",
+		`GET /a\ HTTP/1.0`:                        "invalid request",
 		"GET %20 HTTP/1.0":                        "invalid request (unable to set path)",
 		"GET /a%00 HTTP/1.0":                      "invalid request (unable to set path)",
 		get + "X-GP-XID: 1\nX-GP-SN: 1":           "invalid request (missing X-GP-* header)",
@@ -68,7 +71,7 @@ func TestFormats(t *testing.T) {
 }
 
 func TestMalformedEscapesStay(t *testing.T) {
-	r, err := ReadRequest(bufio.NewReader(strings.NewReader("GET /%zz%+1a+b?%2541%4%41 HTTP/1.1\r\n\r\n")), 1)
+	r, err := ReadRequest(bufio.NewReader(strings.NewReader("GET /%zz%+1\\a+b?%2541%4%41 HTTP/1.1\r\n\r\n")), 1)
 	if err != nil || r.Path != "/%zz%+1a+b?%41%4A" || r.Protocol != 1 {
 		t.Errorf("got %+v, %v", r, err)
 	}
