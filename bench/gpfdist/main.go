@@ -20,17 +20,17 @@ type bench struct {
 }
 
 func main() {
-	b := &bench{levels: strings.Fields("none 1 3 6 auto"), links: []int{0, 1000, 100}, clients: []int{1, 4, 16}}
+	b := &bench{levels: strings.Fields("none 3 4 6 auto"), links: []int{0, 1000, 100}, clients: []int{1, 4, 16}}
 	flag.StringVar(&b.pgcinch, "pgcinch", "../bin/pgcinch", "the `program` to measure")
-	flag.StringVar(&b.peer, "peer", "", "another gpfdist `program` for the speed table")
+	flag.StringVar(&b.peer, "peer", "", "another gpfdist `program` for the speed and cpu tables")
 	flag.IntVar(&b.repeats, "repeats", 3, "do each run `N` times, and keep the median")
-	flag.Func("levels", "`list` of none, 1 to 9 and auto (default none,1,3,6,auto: the other levels equal these)", func(list string) error {
+	flag.Func("levels", "`list` of none, 1 to 9 and auto (default none,3,4,6,auto: the other levels equal these)", func(list string) error {
 		b.levels = strings.Split(list, ",")
 		return nil
 	})
 	flag.Func("links", "`list` of limits in Mbit/s, 0 for none (default 0,1000,100)", numbers(&b.links, 0))
 	flag.Func("clients", "`list` of numbers of segments (default 1,4,16)", numbers(&b.clients, 1))
-	tables := flag.String("tables", "speed,memory,levels", "the tables to print")
+	tables := flag.String("tables", "speed,cpu,memory,levels", "the tables to print")
 	megabytes := flag.Int64("size", 500, "the size of each file, in `MB`")
 	dir := flag.String("dir", "", "keep the files in this `folder`, and use those that are there")
 	flag.Parse()
@@ -68,7 +68,7 @@ func (b *bench) run(tables []string, dir string, size int64) (err error) {
 		return err
 	}
 	for _, name := range tables {
-		measure := map[string]func() error{"speed": b.speed, "memory": b.memory, "levels": b.levelTables}[name]
+		measure := map[string]func() error{"speed": b.speed, "cpu": b.cpu, "memory": b.memory, "levels": b.levelTables}[name]
 		if measure == nil {
 			return fmt.Errorf("there is no table %q; see -help", name)
 		}

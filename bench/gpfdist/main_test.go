@@ -18,7 +18,7 @@ func TestBenchmarkRunsAndCountsRows(t *testing.T) {
 	if err := os.Symlink(b.pgcinch, b.peer); err != nil {
 		t.Fatal(err)
 	}
-	if err := b.run([]string{"speed", "levels"}, dir, 2e6); err != nil {
+	if err := b.run([]string{"speed", "cpu", "levels"}, dir, 2e6); err != nil {
 		t.Fatal(err)
 	}
 	b.csv.rows++

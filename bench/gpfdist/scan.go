@@ -40,6 +40,10 @@ type result struct {
 
 func (r result) speed() float64 { return float64(r.bytes) / 1e6 / r.elapsed.Seconds() }
 
+func (r result) ratio() float64 { return float64(r.bytes) / float64(r.wireBytes) }
+
+func (r result) cpuPerGB() float64 { return r.cpu.Seconds() / (float64(r.bytes) / 1e9) }
+
 // wait returns a percentile in milliseconds.
 func (r result) wait(percent int) float64 {
 	return r.waits[(len(r.waits)-1)*percent/100].Seconds() * 1e3

@@ -13,8 +13,12 @@ import (
 // trial is one run of one contender.
 type trial func() (result, error)
 
+func byElapsed(a, b result) int { return cmp.Compare(a.elapsed, b.elapsed) }
+
+func byCPU(a, b result) int { return cmp.Compare(a.cpu, b.cpu) }
+
 // medians lets the trials take turns, so that a busy spell of the machine falls on all of them.
-func (b *bench) medians(trials ...trial) ([]result, error) {
+func (b *bench) medians(order func(a, b result) int, trials ...trial) ([]result, error) {
 	runs := make([][]result, len(trials))
 	for range b.repeats {
 		for i, run := range trials {
@@ -27,7 +31,7 @@ func (b *bench) medians(trials ...trial) ([]result, error) {
 	}
 	middle := make([]result, len(trials))
 	for i, results := range runs {
-		slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.elapsed, b.elapsed) })
+		slices.SortFunc(results, order)
 		middle[i] = results[len(results)/2]
 	}
 	return middle, nil
@@ -38,6 +42,13 @@ func (b *bench) command(level string) []string {
 		return []string{b.pgcinch, "gpfdist"}
 	}
 	return []string{b.pgcinch, "gpfdist", "--compress-level", level}
+}
+
+func (b *bench) peerCommand(level string) []string {
+	if level == "none" {
+		return []string{b.peer}
+	}
+	return []string{b.peer, "--compress"}
 }
 
 // against starts a server for each run.
@@ -86,18 +97,39 @@ func (b *bench) speed() error {
 		{"CSV, level 3, 4 clients that do not decode", "3", remote, "`zstd -3`", zstd.zstdProgram},
 	} {
 		names, trials := []string{c.baselineName}, []trial{c.scan.against(b.command(c.level)), c.baseline}
-		if peer := []string{b.peer}; b.peer != "" {
-			if c.level != "none" {
-				peer = append(peer, "--compress")
-			}
-			names, trials = append(names, "peer"), append(trials, c.scan.against(peer))
+		if b.peer != "" {
+			names, trials = append(names, "peer"), append(trials, c.scan.against(b.peerCommand(c.level)))
 		}
-		results, err := b.medians(trials...)
+		results, err := b.medians(byElapsed, trials...)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		for i, other := range results[1:] {
 			fmt.Printf("| %s | %.0f | %s | %.0f | %.2f |\n", c.name, results[0].speed(), names[i], other.speed(), results[0].speed()/other.speed())
+		}
+	}
+	fmt.Println()
+	return nil
+}
+
+// cpu compares what the servers spend, which a busy machine changes less than their speed.
+func (b *bench) cpu() error {
+	fmt.Println("| Load | Server | Ratio | CPU, s/GB | Of pgcinch's |\n|---|---|--:|--:|--:|")
+	for _, c := range []struct {
+		name, level string
+		table       table
+	}{{"TEXT", "none", b.text}, {"CSV", "none", b.csv}, {"TEXT, `--compress`", "3", b.text}, {"CSV, `--compress`", "3", b.csv}} {
+		s := scan{table: c.table, clients: 3}
+		trials := []trial{s.against(b.command(c.level))}
+		if b.peer != "" {
+			trials = append(trials, s.against(b.peerCommand(c.level)))
+		}
+		results, err := b.medians(byCPU, trials...)
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+		for i, r := range results {
+			fmt.Printf("| %s | %s | %.2f | %.2f | %.2f |\n", c.name, []string{"pgcinch", "peer"}[i], r.ratio(), r.cpuPerGB(), r.cpuPerGB()/results[0].cpuPerGB())
 		}
 	}
 	fmt.Println()
@@ -147,14 +179,14 @@ func (b *bench) levelRows(s scan) error {
 	for _, level := range b.levels {
 		trials = append(trials, s.against(b.command(level)))
 	}
-	results, err := b.medians(trials...)
+	results, err := b.medians(byElapsed, trials...)
 	if err != nil {
 		return err
 	}
-	best := slices.MinFunc(results, func(a, b result) int { return cmp.Compare(a.elapsed, b.elapsed) })
+	best := slices.MinFunc(results, byElapsed)
 	for i, r := range results {
-		fmt.Printf("| %d | %s | %.2f | %.1f | %.0f%% | %.2f | %.2f | %.2f | %.2f |\n", s.clients, b.levels[i], float64(r.bytes)/float64(r.wireBytes),
-			r.speed(), 100*r.speed()/best.speed(), r.cpu.Seconds()/(float64(r.bytes)/1e9), r.wait(50), r.wait(90), r.wait(99))
+		fmt.Printf("| %d | %s | %.2f | %.1f | %.0f%% | %.2f | %.2f | %.2f | %.2f |\n", s.clients, b.levels[i], r.ratio(),
+			r.speed(), 100*r.speed()/best.speed(), r.cpuPerGB(), r.wait(50), r.wait(90), r.wait(99))
 	}
 	return nil
 }

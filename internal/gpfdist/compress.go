@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/pgcinch/pgcinch/internal/gpfdist/smallzstd"
 )
 
 // Level is a zstd level from 1 to 9, Plain or Auto.
@@ -31,14 +33,25 @@ func ParseLevel(text string) (Level, error) {
 	return Level(level), nil
 }
 
-// effort is one of the library's levels, or stored.
+// effort is one of the library's levels, or stored. For fastest, smallzstd does most of the work.
 type effort int
 
 const (
-	stored  effort = 0
-	fastest        = effort(zstd.SpeedFastest)
-	better         = effort(zstd.SpeedBetterCompression)
+	stored   effort = 0
+	fastest         = effort(zstd.SpeedFastest)
+	standard        = effort(zstd.SpeedDefault)
+	better          = effort(zstd.SpeedBetterCompression)
 )
+
+func (l Level) effort() effort {
+	switch {
+	case l <= DefaultLevel:
+		return fastest
+	case l <= 5:
+		return standard
+	}
+	return better
+}
 
 func (e effort) String() string {
 	if e == stored {
@@ -51,7 +64,7 @@ func (e effort) String() string {
 // 65,500 bytes. Rows of up to maxZstdBlock bytes make one such block. Longer ones
 // take longRowWindow, which is then also the size of the library's blocks.
 const (
-	maxZstdBlock  = 65000
+	maxZstdBlock  = smallzstd.MaxSize
 	longRowWindow = 32 << 10
 )
 
@@ -70,7 +83,7 @@ func (c *compressor) start(threads int) {
 	c.jobs = make(chan job, 4*threads)
 	for range threads {
 		c.workers.Go(func() {
-			e := encoders{}
+			e := newEncoders()
 			for j := range c.jobs {
 				b := j.block
 				b.frame = e.appendFrame(b.frame[:0], b.Data, b.effort)
@@ -92,7 +105,14 @@ func (c *compressor) submit(b *block, t *tuner) {
 }
 
 // encoders are one thread's, each made on first use.
-type encoders map[encoderKind]*zstd.Encoder
+type encoders struct {
+	small   func() *smallzstd.Encoder
+	library map[encoderKind]*zstd.Encoder
+}
+
+func newEncoders() encoders {
+	return encoders{sync.OnceValue(func() *smallzstd.Encoder { return new(smallzstd.Encoder) }), map[encoderKind]*zstd.Encoder{}}
+}
 
 type encoderKind struct {
 	effort effort
@@ -105,19 +125,24 @@ func (e encoders) appendFrame(dst, rows []byte, effort effort) []byte {
 	if effort == stored {
 		return appendStored(dst, rows)
 	}
+	if effort == fastest {
+		if frame, ok := e.small().Append(dst, rows); ok {
+			return frame
+		}
+	}
 	kind := encoderKind{effort, 64 << 10}
 	if len(rows) > maxZstdBlock {
 		kind.window = longRowWindow
 	}
-	if e[kind] == nil {
+	if e.library[kind] == nil {
 		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevel(effort)), zstd.WithWindowSize(kind.window),
 			zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1), zstd.WithAllLitEntropyCompression(true))
 		if err != nil {
 			panic(err) // the options are constants
 		}
-		e[kind] = encoder
+		e.library[kind] = encoder
 	}
-	return e[kind].EncodeAll(rows, dst)
+	return e.library[kind].EncodeAll(rows, dst)
 }
 
 // appendStored makes a frame of raw blocks (RFC 8878, 3.1.1), which the library

@@ -195,7 +195,7 @@ func TestZstdStaysWithinASegmentsLimits(t *testing.T) {
 		sizes[level] = f.stats.bytesSent.Value()
 		f.wantLoad("/odd tiny", withZstd, odd+"x")
 	}
-	if sizes[1] > uint64(len(text))/2 || sizes[1] != sizes[2] || sizes[3] != sizes[5] || sizes[6] != sizes[9] || sizes[2] == sizes[3] || sizes[5] == sizes[6] {
+	if sizes[1] > uint64(len(text))/2 || sizes[1] != sizes[3] || sizes[4] != sizes[5] || sizes[6] != sizes[9] || sizes[3] == sizes[4] || sizes[5] == sizes[6] {
 		t.Errorf("of %d bytes the levels make %v", len(text), sizes)
 	}
 }

@@ -101,7 +101,7 @@ func run(t *testing.T, input, program string, args ...string) string {
 func TestLibzstdReadsEveryKindOfFrame(t *testing.T) {
 	var frames []byte
 	var want string
-	e := encoders{}
+	e := newEncoders()
 	for effort := range better + 1 {
 		for _, rows := range []string{"x", numbered(2000), numbered(20_000), noise(maxZstdBlock), noise(2 * maxZstdBlock)} {
 			frames, want = e.appendFrame(frames, []byte(rows), effort), want+rows

@@ -3,8 +3,6 @@ package gpfdist
 import (
 	"sync"
 	"time"
-
-	"github.com/klauspost/compress/zstd"
 )
 
 const (
@@ -46,7 +44,7 @@ func newTuner(level Level, threads int) *tuner {
 	if t.auto {
 		level = DefaultLevel
 	}
-	t.setting = float64(zstd.EncoderLevelFromZstd(int(level)))
+	t.setting = float64(level.effort())
 	return t
 }
 

@@ -39,7 +39,7 @@ func TestAutoFollowsTheBottleneck(t *testing.T) {
 	auto := newTuner(Auto, 1) // one session, whose link changes
 	for _, perByte := range []time.Duration{800, 1, 80, 8, 30} {
 		best := time.Hour
-		for _, level := range []Level{1, 3, 6} {
+		for _, level := range []Level{1, 4, 6} {
 			best = min(best, simulate(newTuner(level, 1), perByte, &clock))
 		}
 		if took := simulate(auto, perByte, &clock); took > best*11/10 {
