@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -140,23 +142,33 @@ func rowEnds(f Format, input string) (_ map[int]int64, open bool) {
 	return ends, quoted
 }
 
-func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
+func hasEndWithin(ends map[int]int64, from, to int) bool {
+	for at := from + 1; at < to; at++ {
+		if ends[at] != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func formatOf(options uint8) Format {
 	f := Format{CSV: options&1 != 0, Header: options&2 != 0, Quote: '"', Escape: "\"\\"[options>>2&1]}
 	f.Terminator = []string{"", "\r", "\r\n", "||"}[options>>3&3]
 	if f.CSV && f.Terminator == "||" {
 		f.Terminator = "\n"
 	}
-	input := "no mark " + string(data)
+	return f
+}
+
+func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
+	f, input := formatOf(options), "no mark "+string(data)
 	ends, open := rowEnds(f, input)
 	if len(ends) == 0 && f.Terminator == "" {
 		ends, _ = rowEnds(Format{CSV: f.CSV, Quote: f.Quote, Escape: f.Escape, Terminator: "\r"}, input)
 	}
 	start, line := 0, int64(1)
 	if f.Header {
-		start = len(input)
-		for end := range ends {
-			start = min(start, end)
-		}
+		start = slices.Min(slices.AppendSeq([]int{len(input)}, maps.Keys(ends)))
 		line = ends[start]
 	}
 	for w := range ways {
@@ -171,10 +183,8 @@ func checkCuts(t *testing.T, data []byte, options uint8, size uint16) {
 				b.Line != wantLine && (b.Line != 0 || w != skipping) {
 				t.Fatalf("%+v, way %d, %q: at %d, line %d, got %+v", f, w, input, at, wantLine, b)
 			}
-			for inner := at + 1; b.Length > blockSize && blockSize >= longestMark && inner < at+b.Length; inner++ {
-				if ends[inner] != 0 {
-					t.Fatalf("%+v, way %d, %q: the long block at %d has several rows", f, w, input, at)
-				}
+			if blockSize >= longestMark && b.Length > blockSize && hasEndWithin(ends, at, at+b.Length) {
+				t.Fatalf("%+v, way %d, %q: the long block at %d has several rows", f, w, input, at)
 			}
 			at += b.Length
 			if wantLine = ends[at]; wantLine == 0 && at < len(input) {

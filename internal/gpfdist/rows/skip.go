@@ -20,7 +20,7 @@ type Skipper interface {
 // do: for CSV, for long rows, and at the start and the end of a file.
 func (c *Cutter) Skip(file Skipper) (Block, error) {
 	terminator := c.scanner.terminator
-	if c.format.CSV || len(terminator) > 1 && string(terminator) != "\r\n" || !c.checked || c.inHeader || c.err != nil || c.rereading {
+	if c.format.CSV || len(terminator) > 1 && string(terminator) != "\r\n" || !c.checked || c.inHeader || c.rereading {
 		return Block{}, nil
 	}
 	if c.window == nil {
