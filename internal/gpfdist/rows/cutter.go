@@ -20,8 +20,8 @@ type Options struct {
 	// LongRow is the length, from 16 KiB, above which a row of many lines is
 	// taken for a runaway. With 0 no row is.
 	LongRow int
-	// Verbatim is for formats that are not text: no byte is added, dropped or
-	// refused, apart from the header.
+	// Verbatim is for formats that are not text: no byte is added or dropped,
+	// apart from the header, and no row is taken for a runaway.
 	Verbatim bool
 }
 
@@ -204,6 +204,9 @@ func (c *Cutter) finish(tail []byte) (Block, error) {
 			tail = append(tail, '\r')
 		}
 		tail = append(tail, c.scanner.terminator...)
+		if end, _ := c.scanner.last(tail); end != len(tail) {
+			return Block{}, fmt.Errorf("the last row, from byte %d, ends in part of a terminator, and would run into the next file", c.offset)
+		}
 	}
 	return c.take(tail, 1)
 }

@@ -89,6 +89,7 @@ func TestFileStartsAndEnds(t *testing.T) {
 		{Format{Escape: '\\', Header: true}, false, "id\tdir\\\n1\ta\n", "1\ta\n"},
 		{Format{Escape: '\\', Header: true}, false, "id\tdir\\\r1\ta\r", "1\ta\r"},
 		{Format{Terminator: "@@"}, false, "a@@@b", "a@@@b@@"},
+		{Format{Terminator: "@@"}, false, "a@@b@", "part of a terminator"},
 		{csv, false, "a\n\"b\n", "quote on line 2 is never closed"},
 		{csvHeader, false, "\xEF\xBB\xBF\"a\nb\"\r\n1", "1\r\n"},
 		{csvHeader, false, "head", ""},
