@@ -1,6 +1,9 @@
 package mix
 
-import "math"
+import (
+	"math"
+	"math/bits"
+)
 
 // Base is how many values a digit has. A slot's sixteenth number is its tag.
 const Base = 15
@@ -14,7 +17,14 @@ type slot struct {
 // rateAfter returns how fast a slot learns that has been used n times.
 func rateAfter(n int) int16 { return int16(160 + 7552/(n+4)) }
 
-func saturated(v int32) int32 { return max(math.MinInt16, min(v, math.MaxInt16)) }
+// plus adds with saturation, which is rare.
+func plus(a, b int16) int16 {
+	sum := int32(a) + int32(b)
+	if sum != int32(int16(sum)) {
+		return int16(sum>>31) ^ math.MaxInt16
+	}
+	return int16(sum)
+}
 
 // step predicts a digit from the sum of its contexts' costs, and moves each of them down the
 // gradient of the error. It returns the digit's part of the coder's width. A digit of Base stands
@@ -29,13 +39,12 @@ func (c *Coder) step(contexts *Contexts, node, digit uint32) (coded uint32, belo
 		if *s = c.slots[context>>c.shift^node]; s.check != check {
 			*s = slot{check: check}
 		}
-		for d, cost := range &s.costs {
-			sums[d] = saturated(sums[d] + int32(cost))
-		}
 	}
-	least := sums[0]
-	for _, sum := range &sums {
-		least = min(least, sum)
+	least := int32(math.MaxInt16)
+	for d := range sums {
+		sum := plus(plus(found[0].costs[d], found[1].costs[d]), found[2].costs[d])
+		sums[d] = int32(plus(plus(plus(sum, found[3].costs[d]), found[4].costs[d]), found[5].costs[d]))
+		least = min(least, sums[d])
 	}
 	var weights [Base]uint32
 	total := uint32(Base)
@@ -54,17 +63,27 @@ func (c *Coder) step(contexts *Contexts, node, digit uint32) (coded uint32, belo
 		below += share
 	}
 
+	// Most digits are too unlikely for any rate to move their costs.
+	const leastMiss = 8
 	var misses [Base]int32
+	moving, scale := uint16(1)<<coded, 1<<28/total
 	for d, weight := range &weights {
-		misses[d] = int32(weight * (1 << 28 / total) >> 13)
+		misses[d] = int32(weight * scale >> 13)
+		moving |= uint16(uint32(leastMiss-1-misses[d])>>31) << d
 	}
 	misses[coded] -= 1 << 15
+	var rates [len(contexts)]int32
+	for i := range rates {
+		rates[i] = int32(c.rates[found[i].uses])
+	}
+	for ; moving != 0; moving &= moving - 1 {
+		d := min(bits.TrailingZeros16(moving), Base-1)
+		for i, rate := range &rates {
+			found[i].costs[d] = plus(found[i].costs[d], int16((misses[d]*rate+1<<14)>>15))
+		}
+	}
 	for i, context := range contexts {
 		s := &found[i]
-		rate := int32(c.rates[s.uses])
-		for d, miss := range &misses {
-			s.costs[d] = int16(saturated(int32(s.costs[d]) + (miss*rate+1<<14)>>15))
-		}
 		s.uses = min(s.uses, math.MaxUint8-1) + 1
 		c.slots[context>>c.shift^node] = *s
 	}
