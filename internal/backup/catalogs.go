@@ -31,19 +31,24 @@ type filesByPath struct {
 	files  map[string]*manifest.File
 }
 
-func (a *Archive) openFiles(ctx context.Context, summary *manifest.Summary) (*filesByPath, error) {
+func (a *Archive) openFiles(ctx context.Context, summary *manifest.Summary) (catalog.Files, error) {
 	b, err := a.Open(ctx, summary)
 	if err != nil {
 		return nil, err
 	}
 	files, err := b.Files(ctx)
+	return b.ByPath(files), err
+}
+
+// ByPath offers some of the backup's files to a reader of catalogs.
+func (b *Backup) ByPath(files []*manifest.File) catalog.Files {
 	f := &filesByPath{backup: b, files: map[string]*manifest.File{}}
 	for _, file := range files {
 		if file.Kind == manifest.Regular {
 			f.paths, f.files[file.Path] = append(f.paths, file.Path), file
 		}
 	}
-	return f, err
+	return f
 }
 
 func (f *filesByPath) Paths() []string { return f.paths }

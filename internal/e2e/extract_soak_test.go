@@ -14,6 +14,7 @@ func TestSoakExtractOnEachMajor(t *testing.T) {
 		t.Parallel()
 		t.Run("shop", func(t *testing.T) { extractShop(t, major) })
 		t.Run("moved", func(t *testing.T) { extractMoved(t, major) })
+		t.Run("changed", func(t *testing.T) { extractIntoChanged(t, major) })
 		for seed := uint64(2); seed <= 3; seed++ {
 			t.Run(fmt.Sprint("history", seed), func(t *testing.T) { extractHistory(t, major, seed, 3) })
 		}

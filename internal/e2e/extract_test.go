@@ -214,6 +214,58 @@ func extractMoved(t *testing.T, major int) {
 	w.wantRows("loaded", "SET client_encoding = 'UTF8'; SELECT count(*), min(t) FROM one UNION ALL SELECT count(*), min(t) FROM é", "990|two\n1000|oneé")
 }
 
+func TestExtractSaysWhereValuesMayDiffer(t *testing.T) {
+	t.Parallel()
+	extractIntoChanged(t, pgtest.Newest(t))
+}
+
+// extractIntoChanged loads into a database whose types and functions have changed since the target.
+func extractIntoChanged(t *testing.T, major int) {
+	t.Helper()
+	c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1, Config: []string{"max_prepared_transactions = 1"}})
+	c.Start()
+	defer c.Stop() // before its archive is removed
+	w := c.client()
+	w.psql("postgres", `CREATE DOMAIN price AS numeric(9, 2); CREATE TYPE size AS (w int, h int); CREATE TYPE origin AS (tables regclass[], paid money);
+		CREATE FUNCTION tax(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * 2';
+		CREATE FUNCTION fee(int) RETURNS int LANGUAGE sql AS 'SELECT 1'; CREATE FUNCTION fee(text) RETURNS int LANGUAGE sql AS 'SELECT 2';
+		CREATE TABLE t (id serial, p price, s size, o origin, due int GENERATED ALWAYS AS (tax(id)) STORED, f int DEFAULT fee(1) + fee('a'));
+		INSERT INTO t (p, s, o) VALUES (1.25, (1, 2), ('{t}', 150));
+		CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler; CREATE TABLE odd USING other AS SELECT generate_series(1, 3) n;
+		CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
+		CREATE TABLE top (n int); CREATE FOREIGN TABLE middle () INHERITS (top) SERVER nowhere; CREATE TABLE bottom () INHERITS (middle);
+		ALTER DATABASE postgres SET work_mem = '5MB';
+		CREATE FUNCTION ignore() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END'; CREATE EVENT TRIGGER watch ON sql_drop EXECUTE FUNCTION ignore()`)
+	phrases := []string{"timeline=1", "will refer to the copy"}
+	if major >= 15 {
+		c.SQL("ALTER SEQUENCE t_id_seq SET UNLOGGED")
+		phrases = append(phrases, "sequences=public.t_before_id_seq")
+	}
+	c.take("")
+	// At the target, a prepared transaction locks the rows that the throwaway server changes to let us in.
+	w.psql("postgres", `INSERT INTO odd VALUES (4);
+		BEGIN; ALTER DATABASE postgres SET work_mem = '6MB'; ALTER EVENT TRIGGER watch ENABLE ALWAYS; PREPARE TRANSACTION 'open';
+		SELECT pg_create_restore_point('then'); ROLLBACK PREPARED 'open'`)
+	c.archiveAll()
+	const extract = "timeout 300 pgcinch extract --to-name then --table postgres.public."
+
+	w.want(success, extract+"t --rename t_before -o out.sql", phrases...)
+	if said := w.ok("createdb same; psql -Xq -f out.sql same 2>&1; psql -Xq -f out.sql postgres 2>&1"); strings.Contains(said, "WARNING") {
+		t.Errorf("where nothing has changed, the load says %s", said)
+	}
+	w.psql("postgres", `DROP TABLE t, t_before; DROP DOMAIN price; DROP TYPE size; DROP FUNCTION fee(int);
+		CREATE DOMAIN price AS numeric(9, 0); CREATE TYPE size AS (h int, w int);
+		CREATE OR REPLACE FUNCTION tax(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * 3';
+		\i out.sql`, "public.price is not as it was", "public.size is not as it was", "public.tax(integer) is not as it was", "public.fee(integer) is made beside another")
+
+	w.want(success, extract+"t --csv", "lc_monetary = C")
+	// Leaving out the foreign table would leave out its child's rows too.
+	w.want(failure, extract+"top --csv --allow-incomplete", "public.middle is a foreign table with children")
+	w.want(success, extract+"odd -o out.sql", "all_files=true", "recoveries=2")
+	w.loadNew("whole")
+	w.wantRows("whole", "SELECT sum(n) FROM odd", "10")
+}
+
 func TestExtractRefusesMistakenFlags(t *testing.T) {
 	t.Parallel()
 	w := withVariables(t, "PGCINCH_ARCHIVE=.")

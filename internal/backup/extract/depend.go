@@ -18,7 +18,7 @@ type role struct {
 }
 
 // OIDs of catalogs.
-const pgRewrite, pgTrigger, pgPolicy, pgStatisticExt = 2618, 2620, 3256, 3381
+const pgClass, pgNamespace, pgRewrite, pgTrigger, pgPolicy, pgStatisticExt = 1259, 2615, 2618, 2620, 3256, 3381
 
 // graph is pg_depend.
 type graph struct {

@@ -6,6 +6,7 @@
 package extract
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/backup/scratch"
 	"github.com/pgcinch/pgcinch/internal/pg/sqlname"
 	"github.com/pgcinch/pgcinch/internal/wal"
@@ -66,6 +68,7 @@ type extraction struct {
 	Config
 	log      *slog.Logger
 	server   *scratch.Server
+	backup   cluster
 	selected *selection
 }
 
@@ -90,29 +93,40 @@ func Run(ctx context.Context, archived *wal.Archive, config Config, out io.Write
 			return report, fmt.Errorf("%w %d with its pg_dump (%w)", scratch.ErrNoPrograms, e.server.Plan.Backup.Major, err)
 		}
 	}
-	e.selected, report.Whole = newSelection(e.server.Plan), e.server.Plan.Backup.Bytes
-	databases, err := e.selected.backup.databasesNamed(ctx, e.Database)
-	if err == nil {
-		err = e.guess(ctx, databases)
+	plan := e.server.Plan
+	// The same xid or name may stand for another moment on another timeline, so say which one this is.
+	e.log.Info("recovering", "backup", plan.Backup.ID, "timeline", plan.Timeline, "to", plan.Stop, "last_commit", e.lastCommit())
+	e.backup, report.Whole = cluster{plan.ByPath(), plan.Backup.Major}, plan.Backup.Bytes
+	e.selected = newSelection(e.backup.Paths())
+	database, err := e.backup.databaseNamed(ctx, e.Database)
+	if err == nil && database != 0 {
+		err = e.guess(ctx, database)
 	}
 	for err == nil {
 		report.Recoveries++
 		report.Tables, err = e.attempt(ctx, out)
-		if report.Restored += e.server.Plan.Written; !errors.Is(err, errTooLittle) || ctx.Err() != nil {
+		if report.Restored += plan.Written; !errors.Is(err, errTooLittle) || ctx.Err() != nil {
 			break
 		}
 		e.selected.all = e.selected.all || report.Recoveries == maxPartial
 		e.log.Info("recovering again", "reason", err, "all_files", e.selected.all)
 		err = nil
 	}
-	report.Fetched = e.server.Plan.Fetched()
+	report.Fetched = plan.Fetched()
 	return report, err
 }
 
+func (e *extraction) lastCommit() string {
+	if e.server.Plan.LastCommit.IsZero() {
+		return "before the backup"
+	}
+	return restore.FormatTime(e.server.Plan.LastCommit)
+}
+
 // guess selects what the backup's catalogs suggest, in some of its databases.
-func (e *extraction) guess(ctx context.Context, databases []uint32) error {
+func (e *extraction) guess(ctx context.Context, databases ...uint32) error {
 	for _, database := range databases {
-		found, err := e.selected.backup.survey(ctx, database, e.Tables)
+		found, err := e.backup.survey(ctx, database, e.Tables)
 		if err != nil {
 			return err
 		}
@@ -152,6 +166,9 @@ func (e *extraction) attempt(ctx context.Context, out io.Writer) (tables int, er
 	if members, err = e.reshape(ctx, db, members); err != nil {
 		return 0, err
 	}
+	if err := e.warnOfValues(ctx, db, members); err != nil {
+		return 0, err
+	}
 	if e.CSV {
 		return len(members), db.writeCSV(ctx, members, out)
 	}
@@ -177,20 +194,18 @@ func (e *extraction) recoverCatalogs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	databases, err := recovered.databasesNamed(ctx, e.Database)
+	database, err := recovered.databaseNamed(ctx, e.Database)
 	if err != nil {
 		return err
-	} else if len(databases) == 0 {
+	} else if database == 0 {
 		return e.notFound("the database", sqlname.Name{e.Database})
 	}
-	for _, database := range databases {
-		found, err := recovered.survey(ctx, database, e.Tables)
-		if err != nil {
-			return err
-		}
-		if lack := e.selected.prove(found.catalogs); lack != nil {
-			return errors.Join(lack, e.guess(ctx, e.selected.lineage(database)))
-		}
+	found, err := recovered.survey(ctx, database, nil)
+	if err != nil {
+		return err
+	}
+	if lack := e.selected.prove(found.catalogs); lack != nil {
+		return cmp.Or(e.guess(ctx, e.selected.lineage(database)...), lack)
 	}
 	return nil
 }

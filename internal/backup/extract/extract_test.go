@@ -12,10 +12,8 @@ import (
 
 func TestProofFollowsCopiesOfDatabases(t *testing.T) {
 	const segment, otherFork, unrelated = "pg_tblspc/9/PG_18_1/5/200.1", "base/5/200_vm", "base/8/200"
-	s := &selection{
-		backup: newCluster(18, []string{segment, otherFork, unrelated}), chosen: map[storage]bool{},
-		copies: []restore.DatabaseCopy{{From: 6, To: 7}, {From: 6, To: 6}, {From: 5, To: 6}},
-	}
+	s := newSelection([]string{segment, otherFork, unrelated})
+	s.copies = []restore.DatabaseCopy{{From: 6, To: 7}, {From: 6, To: 6}, {From: 5, To: 6}}
 	if err := s.prove([]storage{{7, 201}, {9, 200}}); err != nil {
 		t.Errorf("files that only the WAL can have made: %v", err)
 	}

@@ -129,7 +129,7 @@ func renaming(schema, from, to string) string {
 }
 
 // MaxName is how many bytes PostgreSQL keeps of a name.
-const MaxName = nameSize - 1
+const MaxName = 63
 
 // derivedName turns orders_pkey into orders_old_pkey, and by_day into orders_old_by_day. One that is too long or taken ends in a hash.
 func derivedName(old string, root Table, isTaken func(string) bool) string {

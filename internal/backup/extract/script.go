@@ -8,14 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/backup/restore"
 	"github.com/pgcinch/pgcinch/internal/pg/sqlname"
 )
 
 // This file puts the result together from what pg_dump writes. pg_dump --table alone would leave out the types and functions that a table needs.
 
 // opening makes a script that fails, or is cut short, load nothing. The server that wrote the rows had this lc_monetary.
-const opening = `-- Written by pgcinch extract, from the backup %s and the WAL up to %s.%s
+const opening = `-- Written by pgcinch extract, from the backup %s and the WAL of timeline %d up to %s. Last commit: %s.
 \set ON_ERROR_STOP on
 BEGIN;
 SET statement_timeout = 0;
@@ -46,18 +45,12 @@ func (e *extraction) writeSQL(ctx context.Context, db *database, tables members,
 	if err != nil {
 		return err
 	}
-	facts, err := db.query(ctx, `SELECT quote_literal(current_setting('lc_monetary')), EXISTS (SELECT FROM pg_largeobject_metadata) AND EXISTS (
-		SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = ANY ($1) AND attnum > 0 AND 'oid'::regtype IN (t.oid, typbasetype, typelem))`, tables.oids())
+	monetary, err := db.query(ctx, "SELECT quote_literal(current_setting('lc_monetary'))")
 	if err != nil {
 		return err
-	} else if facts[0][1] == "t" {
-		e.log.Warn("a column may refer to large objects, which are not in the result")
 	}
-	s, plan, lastCommit := &script{db: db}, e.server.Plan, ""
-	if !plan.LastCommit.IsZero() {
-		lastCommit = " The last commit is of " + restore.FormatTime(plan.LastCommit) + "."
-	}
-	fmt.Fprintf(&s.before, opening, plan.Backup.ID, plan.Stop, lastCommit, facts[0][0])
+	s, plan := &script{db: db}, e.server.Plan
+	fmt.Fprintf(&s.before, opening, plan.Backup.ID, plan.Timeline, plan.Stop, e.lastCommit(), monetary[0][0])
 	if err := s.compose(ctx, entries, g.roles(tables, e.renames())); err != nil {
 		return err
 	}
@@ -135,6 +128,29 @@ func (s *script) addOwn(ctx context.Context, to *strings.Builder, e *entry, r ro
 	return err
 }
 
+// shapeQuery returns what decides the values that an object yields: a function's body, a domain's base, or a row type's columns.
+// It fails if the object is missing.
+const shapeQuery = `SELECT concat(
+	(SELECT CASE prosrc WHEN '' THEN pg_get_functiondef(oid) ELSE prosrc END FROM pg_proc WHERE (tableoid, oid) = (classid, objid)),
+	(SELECT format_type(typbasetype, typtypmod) FROM pg_type WHERE (tableoid, oid) = (classid, objid) AND typtype = 'd'),
+	(SELECT string_agg(format('%%I %%s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+		WHERE (classid, objid) IN ((c.tableoid, c.oid), ('pg_type'::regclass, reltype)) AND relkind <> 'S' AND attnum > 0 AND NOT attisdropped))
+FROM pg_get_object_address(%s)`
+
+// shapeWarning is needed because loading rounds a value to the type that is there, and computes generated columns afresh.
+const shapeWarning = `IF (%s) <> %s THEN
+RAISE WARNING '%% is not as it was at the target, and is left alone; values that depend on it may differ', %s;
+END IF;
+`
+
+// overloadWarning is for f(int) that comes back beside its successor f(int, int DEFAULT 0), after which f(1) fails.
+// The functions that this script has made have no age.
+const overloadWarning = `IF EXISTS (SELECT FROM pg_get_object_address(%s) JOIN pg_proc made ON made.oid = objid
+	JOIN pg_proc other USING (proname, pronamespace) WHERE age(other.xmin) > 0) THEN
+RAISE WARNING '%% is made beside another function of that name; calls may now reach it, or be ambiguous', %s;
+END IF;
+`
+
 // addPrerequisite leaves an object alone if it is there, down to a sequence's value.
 func (s *script) addPrerequisite(ctx context.Context, e *entry, r role) error {
 	id, err := s.identify(ctx, e)
@@ -151,6 +167,8 @@ func (s *script) addPrerequisite(ctx context.Context, e *entry, r role) error {
 			return err
 		}
 		sql += rows[0][0]
+	case "FUNCTION":
+		then += fmt.Sprintf(overloadWarning, id.address, quote(id.name))
 	case "TABLE":
 		then += "RAISE WARNING '% is made with no rows, because a definition needs it', " + quote(id.name) + ";\n"
 	}
@@ -163,7 +181,16 @@ func (s *script) addPrerequisite(ctx context.Context, e *entry, r role) error {
 	if r.optional {
 		create = orWarn(e.kind+" "+e.name, create)
 	}
-	s.before.WriteString(block("PERFORM pg_catalog.pg_get_object_address(" + id.address + ");\n" +
+	shape := fmt.Sprintf(shapeQuery, id.address)
+	rows, err := s.db.query(ctx, shape)
+	if err != nil {
+		return err
+	}
+	check := "PERFORM pg_catalog.pg_get_object_address(" + id.address + ");\n"
+	if rows[0][0] != "" {
+		check = fmt.Sprintf(shapeWarning, shape, quote(rows[0][0]), quote(id.name))
+	}
+	s.before.WriteString(block(check +
 		"EXCEPTION WHEN undefined_object OR undefined_function OR undefined_table OR invalid_schema_name THEN\n" + create))
 	return nil
 }

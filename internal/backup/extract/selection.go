@@ -2,6 +2,7 @@ package extract
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,26 +16,26 @@ type storage struct{ database, number uint32 }
 // mapNumber stands for a database's pg_filenode.map.
 const mapNumber = 0
 
-// storageOf reads a path in a data directory. main tells a segment of the main fork from the other forks.
-func storageOf(path string) (s storage, main, ok bool) {
+// storageOf reads a path in a data directory.
+func storageOf(path string) (s storage, ok bool) {
 	parts := strings.Split(path, "/")
 	switch {
 	case len(parts) == 2 && parts[0] == "global":
 	case len(parts) == 3 && parts[0] == "base", len(parts) == 5 && parts[0] == "pg_tblspc":
 		if s.database = parseOID(parts[len(parts)-2]); s.database == 0 {
-			return s, false, false
+			return s, false
 		}
 	default:
-		return s, false, false
+		return s, false
 	}
 	name := parts[len(parts)-1]
 	if name == "pg_filenode.map" {
-		return s, true, true
+		return s, true
 	}
 	name, _, _ = strings.Cut(name, ".")
-	name, _, otherFork := strings.Cut(name, "_")
+	name, _, _ = strings.Cut(name, "_")
 	s.number = parseOID(name)
-	return s, !otherFork, s.number != 0
+	return s, s.number != 0
 }
 
 // parseOID returns 0 for what is none.
@@ -48,17 +49,27 @@ func parseOID(text string) uint32 {
 
 // selection is the part of a backup to restore.
 type selection struct {
-	backup *cluster
-	all    bool
-	chosen map[storage]bool
+	inBackup map[storage]bool
+	all      bool
+	chosen   map[storage]bool
 
 	// Of the last recovery:
 	copies  []restore.DatabaseCopy
 	skipped map[storage]bool // replay has passed over a change
 }
 
-func newSelection(plan *restore.Plan) *selection {
-	return &selection{backup: backupCluster(plan), chosen: map[storage]bool{}}
+func newSelection(backupPaths []string) *selection {
+	return &selection{inBackup: storagesOf(backupPaths), chosen: map[storage]bool{}}
+}
+
+func storagesOf(paths []string) map[storage]bool {
+	files := map[storage]bool{}
+	for _, path := range paths {
+		if file, ok := storageOf(path); ok {
+			files[file] = true
+		}
+	}
+	return files
 }
 
 func (s *selection) add(files []storage) {
@@ -69,7 +80,7 @@ func (s *selection) add(files []storage) {
 
 // wants leaves out only the relations that were not chosen, and the server's logs.
 func (s *selection) wants(path string) bool {
-	if file, _, ok := storageOf(path); ok {
+	if file, ok := storageOf(path); ok {
 		return s.wantsStorage(file)
 	}
 	return s.all || !strings.HasPrefix(path, "log/") && !strings.HasPrefix(path, "pg_log/")
@@ -85,12 +96,7 @@ func (s *selection) takeAll(reason string) error {
 }
 
 func (s *selection) noteSkipped(paths map[string]bool) {
-	s.skipped = map[storage]bool{}
-	for path := range paths {
-		if file, _, ok := storageOf(path); ok {
-			s.skipped[file] = true
-		}
-	}
+	s.skipped = storagesOf(slices.Collect(maps.Keys(paths)))
 }
 
 // lineage returns a database, and all those from whose files replay has made it.
@@ -118,14 +124,14 @@ func (s *selection) prove(files []storage) error {
 	skipped := false
 	for _, file := range files {
 		for _, file.database = range s.lineage(file.database) {
-			if s.backup.has[file] && !s.wantsStorage(file) {
+			if s.inBackup[file] && !s.wantsStorage(file) {
 				sparse = append(sparse, file)
 			}
 			skipped = skipped || s.skipped[file]
 		}
 	}
 	if s.add(sparse); len(sparse) > 0 {
-		return fmt.Errorf("%w: %d more relations are needed, as after a change of names or partitions", errTooLittle, len(sparse))
+		return fmt.Errorf("%w: more relations are needed, as after a change of names or partitions", errTooLittle)
 	} else if skipped { // which is damage, and a full recovery will say so
 		return s.takeAll("replay has missed a page in a file that was restored")
 	}

@@ -1,275 +1,145 @@
 package extract
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
 	"slices"
-	"sync"
+	"strings"
 
-	"github.com/pgcinch/pgcinch/internal/backup"
-	"github.com/pgcinch/pgcinch/internal/backup/manifest"
-	"github.com/pgcinch/pgcinch/internal/backup/restore"
+	"github.com/pgcinch/pgcinch/internal/pg/catalog"
 	"github.com/pgcinch/pgcinch/internal/pg/page"
+	"github.com/pgcinch/pgcinch/internal/pg/xlog"
 )
 
-// This file reads catalogs with no server. It takes every version of a row, live or dead, so it finds too much and not too little.
+// This file reads catalogs with no server. In a backup they may be in the middle of a change, so what they say there is only a guess.
 
-// OIDs of catalogs.
 const (
-	pgDatabase, pgClass, pgNamespace, pgInherits = 1262, 1259, 2615, 2611
-	pgLargeObject, pgLargeObjectIndex            = 2613, 2683
-
-	firstUserOID = 16384
-	nameSize     = 64
+	pgLargeObject, pgLargeObjectIndex = 2613, 2683
+	toastSchema, defaultTablespace    = 99, 1663
+	firstUserOID                      = 16384
 )
 
 // cluster is the files of a backup, or of a stopped server.
 type cluster struct {
+	catalog.Files
 	major int
-	has   map[storage]bool
-	paths map[storage][]string // of the main fork
-	// read hands over a file in pieces of whole pages, one at a time.
-	read func(ctx context.Context, path string, take func([]byte)) error
 }
 
-func newCluster(major int, paths []string) *cluster {
-	c := &cluster{major: major, has: map[storage]bool{}, paths: map[storage][]string{}}
-	for _, path := range paths {
-		if file, main, ok := storageOf(path); ok {
-			if c.has[file] = true; main {
-				c.paths[file] = append(c.paths[file], path)
-			}
-		}
-	}
-	return c
+// folderFiles are those of a data directory that a catalog.Cluster may read.
+type folderFiles struct {
+	dir   fs.FS
+	paths []string
 }
 
-func backupCluster(plan *restore.Plan) *cluster {
-	files, paths := map[string]*manifest.File{}, []string{}
-	for _, f := range plan.Files() {
-		files[f.Path], paths = f, append(paths, f.Path)
-	}
-	c := newCluster(plan.Backup.Major, paths)
-	c.read = func(ctx context.Context, path string, take func([]byte)) error {
-		return plan.Read(ctx, []*manifest.File{files[path]}, &chunkTaker{take: take})
-	}
-	return c
-}
-
-// chunkTaker is the backup.Destination that keeps nothing.
-type chunkTaker struct {
-	mu   sync.Mutex
-	take func([]byte)
-}
-
-func (*chunkTaker) Has(backup.Extent, []byte) bool { return false }
-
-func (t *chunkTaker) Write(_ backup.Extent, content []byte) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.take(content)
-	return nil
-}
-
-func folderCluster(dir fs.FS, major int) (*cluster, error) {
-	var paths []string
-	for _, pattern := range []string{"global/*", "base/*/*", "pg_tblspc/*/*/*/*"} {
+func folderCluster(dir fs.FS, major int) (cluster, error) {
+	f := folderFiles{dir: dir}
+	for _, pattern := range []string{"global/*", "base/*/*", "pg_tblspc/*/*/*/*", "pg_xact/*"} {
 		found, err := fs.Glob(dir, pattern)
 		if err != nil {
-			return nil, err
+			return cluster{}, err
 		}
-		paths = append(paths, found...)
+		f.paths = append(f.paths, found...)
 	}
-	c, buffer := newCluster(major, paths), make([]byte, 32*page.Size)
-	c.read = func(_ context.Context, path string, take func([]byte)) error {
-		file, err := dir.Open(path)
+	return cluster{f, major}, nil
+}
+
+func (f folderFiles) Paths() []string { return f.paths }
+
+func (f folderFiles) Read(_ context.Context, paths []string, take func(string, int64, []byte)) error {
+	buffer := make([]byte, 32*page.Size) // a whole file of pg_xact
+	for _, path := range paths {
+		file, err := f.dir.Open(path)
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		for {
-			n, err := io.ReadFull(file, buffer)
-			if take(buffer[:n]); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-				return nil
-			} else if err != nil {
-				return err
+		for offset := int64(0); err == nil; offset += int64(len(buffer)) {
+			var n int
+			if n, err = io.ReadFull(file, buffer); n > 0 {
+				take(path, offset, buffer[:n])
 			}
 		}
-	}
-	return c, nil
-}
-
-// row is the columns of a tuple. Those that we read come first, have a fixed size, and are never null.
-type row []byte
-
-func (r row) oid(at int) uint32 { return binary.LittleEndian.Uint32(r[at:]) }
-
-// name is the second column, after the OID.
-func (r row) name() string {
-	name, _, _ := bytes.Cut(r[4:4+nameSize], []byte{0})
-	return string(name)
-}
-
-// scan visits the rows of at least some size. A backup's pages may be torn.
-func (c *cluster) scan(ctx context.Context, file storage, size int, visit func(row)) error {
-	for _, path := range c.paths[file] {
-		err := c.read(ctx, path, func(pages []byte) {
-			for ; len(pages) >= page.Size; pages = pages[page.Size:] {
-				eachRow(pages[:page.Size], size, visit)
-			}
-		})
-		if err != nil {
+		if _ = file.Close(); !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
 	}
 	return nil
 }
 
-func eachRow(content []byte, size int, visit func(row)) {
-	const lowerAt, pointersAt, dataOffsetAt = 12, 24, 22
-	lower := min(int(binary.LittleEndian.Uint16(content[lowerAt:])), len(content))
-	for at := pointersAt; at+4 <= lower; at += 4 {
-		pointer := page.Pointer(binary.LittleEndian.Uint32(content[at:]))
-		if end := pointer.Offset() + pointer.Length(); pointer.State() == page.Normal && pointer.Length() > dataOffsetAt && end <= len(content) {
-			if start := pointer.Offset() + int(content[pointer.Offset()+dataOffsetAt]); start+size <= end {
-				visit(content[start:end])
+// oneDatabase hides the files of all others, and notes which are read.
+type oneDatabase struct {
+	catalog.Files
+	oid  uint32
+	read []storage
+}
+
+func (d *oneDatabase) Paths() []string {
+	return slices.DeleteFunc(slices.Clone(d.Files.Paths()), func(path string) bool {
+		file, _ := storageOf(path)
+		return file.database != 0 && file.database != d.oid
+	})
+}
+
+func (d *oneDatabase) Read(ctx context.Context, paths []string, take func(string, int64, []byte)) error {
+	for _, path := range paths {
+		if file, ok := storageOf(path); ok {
+			d.read = append(d.read, file)
+		}
+	}
+	return d.Files.Read(ctx, paths, take)
+}
+
+// databaseNamed returns 0 if there is none that has files.
+func (c cluster) databaseNamed(ctx context.Context, name string) (uint32, error) {
+	shared := catalog.New()
+	if err := shared.Load(ctx, &oneDatabase{Files: c.Files}, c.major); err != nil {
+		return 0, err
+	}
+	for _, path := range c.Paths() {
+		if file, ok := storageOf(path); ok && file.number == mapNumber {
+			if row := shared.Row(catalog.Key{Catalog: catalog.Database, OID: file.database}); row != nil && shared.Name(row).Parts[0] == name {
+				return file.database, nil
 			}
 		}
 	}
-}
-
-// mapped returns the files of the catalogs whose rows in pg_class name none, by their OIDs.
-func (c *cluster) mapped(ctx context.Context, database uint32) (map[uint32][]storage, error) {
-	const countAt, pairsAt = 4, 8
-	files := map[uint32][]storage{}
-	for _, path := range c.paths[storage{database, mapNumber}] {
-		err := c.read(ctx, path, func(content []byte) {
-			for r, at := row(content), pairsAt; at+8 <= len(r) && uint32(at-pairsAt)/8 < r.oid(countAt); at += 8 {
-				files[r.oid(at)] = append(files[r.oid(at)], storage{database, r.oid(at + 4)})
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
-}
-
-// databasesNamed returns those that have files, and have or once had a name.
-func (c *cluster) databasesNamed(ctx context.Context, name string) (databases []uint32, _ error) {
-	shared, err := c.mapped(ctx, 0)
-	if err != nil {
-		return nil, err
-	}
-	err = c.scanAll(ctx, shared[pgDatabase], 4+nameSize, func(r row) {
-		if oid := r.oid(0); r.name() == name && c.has[storage{oid, mapNumber}] && !slices.Contains(databases, oid) {
-			databases = append(databases, oid)
-		}
-	})
-	return databases, err
-}
-
-func (c *cluster) scanAll(ctx context.Context, files []storage, size int, visit func(row)) error {
-	for _, file := range files {
-		if err := c.scan(ctx, file, size, visit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// relation is a version of a row of pg_class.
-type relation struct {
-	oid, schema, toast uint32
-	name               string
-	kind               byte
-}
-
-// relations is what a database's pg_class holds.
-type relations struct {
-	all   []relation
-	files map[uint32][]storage // by OID
-}
-
-func (c *cluster) relations(ctx context.Context, database uint32) (r relations, err error) {
-	if r.files, err = c.mapped(ctx, database); err != nil {
-		return r, err
-	}
-	const schemaAt, fileAt, kindAfterToast = 68, 88, 7
-	toastAt := 108
-	if c.major >= 18 { // which has relallfrozen
-		toastAt += 4
-	}
-	err = c.scanAll(ctx, r.files[pgClass], toastAt+kindAfterToast+1, func(class row) {
-		oid := class.oid(0)
-		r.all = append(r.all, relation{oid, class.oid(schemaAt), class.oid(toastAt), class.name(), class[toastAt+kindAfterToast]})
-		if file := (storage{database, class.oid(fileAt)}); file.number != 0 && c.has[file] && !slices.Contains(r.files[oid], file) {
-			r.files[oid] = append(r.files[oid], file)
-		}
-	})
-	return r, err
-}
-
-// filesOf returns the files of some relations, with their TOAST tables and the indexes of those.
-func (r relations) filesOf(oids map[uint32]bool) (files []storage) {
-	indexes := map[string]bool{}
-	for _, rel := range r.all {
-		if oids[rel.oid] && rel.toast != 0 {
-			oids[rel.toast] = true
-		}
-	}
-	for _, rel := range r.all {
-		if oids[rel.oid] && rel.kind == 't' {
-			indexes[rel.name+"_index"] = true
-		}
-	}
-	for _, rel := range r.all {
-		if rel.kind == 'i' && indexes[rel.name] {
-			oids[rel.oid] = true
-		}
-	}
-	for oid := range oids {
-		files = append(files, r.files[oid]...)
-	}
-	return files
+	return 0, nil
 }
 
 // surveyed is the files that an extraction is likely to read. Those of all sequences count among the tables'.
 type surveyed struct{ catalogs, tables []storage }
 
-func (c *cluster) survey(ctx context.Context, database uint32, tables []Table) (surveyed, error) {
-	r, err := c.relations(ctx, database)
-	if err != nil {
+func (c cluster) survey(ctx context.Context, database uint32, tables []Table) (surveyed, error) {
+	known, files := catalog.New(), &oneDatabase{Files: c.Files, oid: database}
+	if err := known.Load(ctx, files, c.major); err != nil {
 		return surveyed{}, err
 	}
-	schemas, children := map[string][]uint32{}, map[uint32][]uint32{}
-	err = errors.Join(
-		c.scanAll(ctx, r.files[pgNamespace], 4+nameSize, func(r row) { schemas[r.name()] = append(schemas[r.name()], r.oid(0)) }),
-		c.scanAll(ctx, r.files[pgInherits], 8, func(r row) { children[r.oid(4)] = append(children[r.oid(4)], r.oid(0)) }),
-	)
-	catalogs, family := map[uint32]bool{}, map[uint32]bool{}
-	for oid := range r.files {
-		if oid < firstUserOID && oid != pgLargeObject && oid != pgLargeObjectIndex {
-			catalogs[oid] = true
-		}
-	}
-	var adopt func(oid uint32)
-	adopt = func(oid uint32) {
-		if !family[oid] {
-			family[oid] = true
-			for _, child := range children[oid] {
-				adopt(child)
+	isAsked := func(table *catalog.Row) bool {
+		for seen := []*catalog.Row{nil}; !slices.Contains(seen, table); seen, table = append(seen, table), known.FirstParent(table) {
+			if name := known.Name(table).Parts; slices.ContainsFunc(tables, func(t Table) bool { return t.Schema == name[1] && t.Name == name[2] }) {
+				return true
 			}
 		}
+		return false
 	}
-	for _, rel := range r.all {
-		if rel.kind == 'S' || slices.ContainsFunc(tables, func(t Table) bool { return t.Name == rel.name && slices.Contains(schemas[t.Schema], rel.schema) }) {
-			adopt(rel.oid)
+	// A pg_class that was left sparse would not even name itself.
+	found := surveyed{catalogs: files.read}
+	for _, path := range files.Paths() {
+		file, ok := storageOf(path)
+		if !ok || file.database != database {
+			continue
+		}
+		tablespace := uint32(defaultTablespace)
+		if parts := strings.Split(path, "/"); parts[0] == "pg_tblspc" {
+			tablespace = parseOID(parts[1])
+		}
+		switch row := known.Relation(xlog.Relation{tablespace, database, file.number}); {
+		case row == nil, row.OID == pgLargeObject, row.OID == pgLargeObjectIndex:
+		case row.OID < firstUserOID:
+			found.catalogs = append(found.catalogs, file)
+		case row.IsSequence(), isAsked(row), row.Schema().OID == toastSchema && isAsked(known.Table(row)):
+			found.tables = append(found.tables, file)
 		}
 	}
-	return surveyed{r.filesOf(catalogs), r.filesOf(family)}, err
+	return found, nil
 }

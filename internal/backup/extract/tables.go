@@ -39,6 +39,7 @@ const familyQuery = `WITH RECURSIVE family (oid, is_root) AS (
 SELECT c.oid, nspname, relname, relkind, is_root,
 	CASE WHEN relkind = 'v' THEN 'is a view, which has no rows of its own; name its tables'
 		WHEN relkind = 'f' AND is_root THEN 'is a foreign table, whose rows are in no backup'
+		WHEN relkind = 'f' AND c.oid IN (SELECT inhparent FROM pg_inherits) THEN 'is a foreign table with children; name those, or restore the cluster'
 		WHEN relkind NOT IN ('r', 'p', 'm', 'f') THEN 'is not a table'
 		WHEN c.oid < 16384 THEN 'is a system catalog; restore the cluster to read it'
 		WHEN EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
@@ -116,7 +117,7 @@ func (e *extraction) proveTables(ctx context.Context, db *database, tables membe
 	}
 	var files []storage
 	for _, row := range rows {
-		file, _, ok := storageOf(row[0])
+		file, ok := storageOf(row[0])
 		switch {
 		case row[0] == "" || e.selected.all: // a partitioned table has no file
 		case !ok || row[1] == "t":
@@ -126,4 +127,39 @@ func (e *extraction) proveTables(ctx context.Context, db *database, tables membe
 		}
 	}
 	return e.selected.prove(files)
+}
+
+// valuesQuery tells whether the tables hold, at any depth of arrays, domains and row types, references to large objects,
+// references to relations or types, and money. The last column names their unlogged sequences.
+const valuesQuery = `WITH RECURSIVE used (oid) AS (
+	SELECT reltype FROM pg_class WHERE oid = ANY ($1)
+	UNION SELECT part FROM used JOIN pg_type t USING (oid), LATERAL (SELECT typbasetype UNION ALL SELECT typelem
+		UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0) parts (part))
+SELECT bool_or(oid = 'oid'::regtype) AND EXISTS (SELECT FROM pg_largeobject_metadata),
+	bool_or(oid IN ('regclass'::regtype, 'regtype'::regtype)), bool_or(oid = 'money'::regtype),
+	(SELECT string_agg(c.oid::regclass::text, ', ') FROM pg_class c JOIN pg_depend ON classid = c.tableoid AND objid = c.oid
+		WHERE relkind = 'S' AND relpersistence = 'u' AND refclassid = classid AND refobjid = ANY ($1))
+FROM used`
+
+// warnOfValues names what may not mean in the result what it meant in the cluster.
+func (e *extraction) warnOfValues(ctx context.Context, db *database, tables members) error {
+	rows, err := db.query(ctx, valuesQuery, tables.oids())
+	if err != nil {
+		return err
+	}
+	const largeObjects, relations, money, unlogged = 0, 1, 2, 3
+	has := rows[0]
+	if has[largeObjects] == "t" {
+		e.log.Warn("a column may refer to large objects, which are not in the result")
+	}
+	if has[relations] == "t" && e.renames() {
+		e.log.Warn("a regclass or regtype value that refers to something that is renamed will refer to the copy")
+	}
+	if _, chosen := e.Settings["lc_monetary"]; has[money] == "t" && e.CSV && !chosen {
+		e.log.Warn("money is written as with lc_monetary = C, in dollars with two decimals; set the cluster's own if it has another")
+	}
+	if has[unlogged] != "" && !e.CSV {
+		e.log.Warn("no backup has the value of an unlogged sequence, which starts again; use setval after the load", "sequences", has[unlogged])
+	}
+	return nil
 }

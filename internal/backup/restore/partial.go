@@ -5,17 +5,15 @@ import (
 	"context"
 	"os"
 
-	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
+	"github.com/pgcinch/pgcinch/internal/pg/catalog"
 )
 
 // Files returns the files and folders of the chosen backup.
 func (p *Plan) Files() []*manifest.File { return p.files }
 
-// Read gives dst the content of some of them.
-func (p *Plan) Read(ctx context.Context, files []*manifest.File, dst backup.Destination) error {
-	return p.backup.Read(ctx, files, dst)
-}
+// ByPath offers them to a reader of catalogs.
+func (p *Plan) ByPath() catalog.Files { return p.backup.ByPath(p.files) }
 
 // Fetched returns how many stored bytes of backups the plan has read so far.
 func (p *Plan) Fetched() int64 { return p.backups.Fetched() }

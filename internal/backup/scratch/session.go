@@ -1,9 +1,11 @@
 package scratch
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -49,6 +51,9 @@ func (s *Server) restart(ctx context.Context, databases ...string) (database str
 	if err := s.Stop(); err != nil {
 		return "", err
 	}
+	if err := s.abortPrepared(); err != nil {
+		return "", err
+	}
 	s.superuser = "pgcinch_" + strings.ToLower(rand.Text()[:8])
 	if database, err = s.admit(ctx, databases); err != nil {
 		return "", err
@@ -71,15 +76,15 @@ func (s *Server) admit(ctx context.Context, databases []string) (database string
 	return "", failure
 }
 
-// disarm also rolls back prepared transactions, whose locks would keep a reader waiting for ever.
+// abortPrepared ends the prepared transactions, whose locks would keep even the admission waiting for ever. After a clean
+// shutdown each is a file, and without that it counts as one that a crash has ended. ROLLBACK PREPARED would need a session in each database.
+func (s *Server) abortPrepared() error {
+	dir := s.folder.path(dataFolder, "pg_twophase")
+	return cmp.Or(os.RemoveAll(dir), os.Mkdir(dir, 0o700))
+}
+
 func (s *Server) disarm(ctx context.Context, database string) error {
-	rollbacks, err := s.Query(ctx, database, `UPDATE pg_event_trigger SET evtenabled = 'D';
-		SELECT format('ROLLBACK PREPARED %L', gid) FROM pg_prepared_xacts WHERE database = current_database()`)
-	for _, rollback := range rollbacks {
-		if err == nil {
-			_, err = s.Query(ctx, database, rollback)
-		}
-	}
+	_, err := s.Query(ctx, database, "UPDATE pg_event_trigger SET evtenabled = 'D'")
 	return err
 }
 

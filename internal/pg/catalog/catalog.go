@@ -161,7 +161,15 @@ func IsInitial(file xlog.Relation) bool { return file[2] < firstUserOID }
 
 // Parent returns the table of which a relation is a partition, or nil.
 func (c *Cluster) Parent(r *Row) *Row {
-	if link := c.Row(Key{r.DB, inherits, r.OID}); link != nil && r.isPartition && link.parent != r.OID {
+	if !r.isPartition {
+		return nil
+	}
+	return c.FirstParent(r)
+}
+
+// FirstParent is Parent for a child by INHERITS too.
+func (c *Cluster) FirstParent(r *Row) *Row {
+	if link := c.Row(Key{r.DB, inherits, r.OID}); link != nil && link.parent != r.OID {
 		return c.Row(Key{r.DB, Class, link.parent})
 	}
 	return nil

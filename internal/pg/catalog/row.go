@@ -69,6 +69,9 @@ func (r *Row) IsUserTable() bool {
 	return (r.kind == 'r' || r.kind == 'p') && r.persistence != 't' && r.OID >= firstUserOID
 }
 
+// IsSequence reports whether the row is that of a sequence.
+func (r *Row) IsSequence() bool { return r.kind == 'S' }
+
 // IsUnlogged reports whether a relation's rows stay out of the WAL and of backups.
 func (r *Row) IsUnlogged() bool { return r.persistence == 'u' }
 
