@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -31,22 +30,13 @@ func write(t testing.TB, cells int, segments ...[]byte) []byte {
 	return out.Bytes()
 }
 
-// source is a stored pack, and the offsets at which it was opened.
-type source struct {
-	pack   []byte
-	opened []int64
-}
-
-func (s *source) reader(state *os.File) *Reader {
-	return NewReader(func(offset int64) (io.ReadCloser, error) {
-		s.opened = append(s.opened, offset)
-		return io.NopCloser(bytes.NewReader(s.pack[min(offset, int64(len(s.pack))):])), nil
-	}, state)
+func readerOf(pack []byte) *Reader {
+	return NewReader(func() (io.Reader, error) { return bytes.NewReader(pack), nil })
 }
 
 // read returns the segments up to the first error.
 func read(pack []byte) (segments [][]byte, err error) {
-	r := (&source{pack: pack}).reader(nil)
+	r := readerOf(pack)
 	defer r.Close()
 	for {
 		var segment bytes.Buffer

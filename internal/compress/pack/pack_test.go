@@ -21,7 +21,7 @@ func TestAnyBytesComeBack(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // never fails
 	long := slices.Concat(make([]byte, maxFrame-30000), noise)
 	segments := [][]byte{{}, {7}, noise, long, make([]byte, maxFrame), realWAL(t)[0][12345:300000], {}}
-	r := (&source{pack: roundTrip(t, pagesInMemory, segments...)}).reader(nil)
+	r := readerOf(roundTrip(t, pagesInMemory, segments...))
 	defer r.Close()
 	for _, i := range []int{3, 3, 6, 0, 5} {
 		fetch(t, r, i, segments[i])
@@ -31,7 +31,7 @@ func TestAnyBytesComeBack(t *testing.T) {
 
 func TestFetchOfAnotherName(t *testing.T) {
 	t.Parallel()
-	r := (&source{pack: write(t, 1, []byte("a"), []byte("b"))}).reader(nil)
+	r := readerOf(write(t, 1, []byte("a"), []byte("b")))
 	defer r.Close()
 	for _, name := range []string{"", "0", nameOf(0) + ".partial", nameOf(2)} {
 		var got bytes.Buffer
@@ -49,7 +49,7 @@ func TestPagesInScratchSpaceChangeNoByte(t *testing.T) {
 	if !bytes.Equal(pack, write(t, 3, segments...)) {
 		t.Error("the pack depends on how many pages are in memory")
 	}
-	r := (&source{pack: pack}).reader(nil)
+	r := readerOf(pack)
 	defer r.Close()
 	r.history.pages.cells = make([]cell, 2)
 	if fetch(t, r, 5, segments[5]); r.history.pages.file == nil {
@@ -59,7 +59,7 @@ func TestPagesInScratchSpaceChangeNoByte(t *testing.T) {
 
 func TestMissingScratchSpaceIsNoDamage(t *testing.T) {
 	segments := someSegments(t)
-	r := (&source{pack: write(t, pagesInMemory, segments...)}).reader(nil)
+	r := readerOf(write(t, pagesInMemory, segments...))
 	defer r.Close()
 	w := NewWriter(io.Discard)
 	defer w.Discard()
@@ -69,61 +69,6 @@ func TestMissingScratchSpaceIsNoDamage(t *testing.T) {
 		if !errors.Is(err, os.ErrNotExist) || errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), "scratch space") {
 			t.Errorf("got %v", err)
 		}
-	}
-}
-
-func stateFile(t *testing.T) *os.File {
-	state, err := os.Create(filepath.Join(t.TempDir(), "state"))
-	pgtest.Must(t, err)
-	t.Cleanup(func() { _ = state.Close() })
-	return state
-}
-
-func TestEachReaderGoesOnWhereTheLastStopped(t *testing.T) {
-	t.Parallel()
-	segments, state := someSegments(t), stateFile(t)
-	s := source{pack: write(t, pagesInMemory, segments...)}
-	for _, i := range []int{1, 2, 4, 5, 3} {
-		r := s.reader(state)
-		fetch(t, r, i, segments[i])
-		pgtest.Must(t, r.Close())
-	}
-	if len(s.opened) != 5 || s.opened[1] == 0 || !slices.IsSorted(s.opened[:4]) || s.opened[4] != 0 {
-		t.Errorf("the pack was opened at %v", s.opened)
-	}
-}
-
-func TestStateIsNotTrusted(t *testing.T) {
-	t.Parallel()
-	segments := someSegments(t)
-	s, other := source{pack: write(t, pagesInMemory, segments...)}, source{pack: write(t, pagesInMemory, segments[1:]...)}
-	overwrite := func(from, size int64) func(*os.File) error {
-		return func(state *os.File) error {
-			_, err := state.WriteAt(bytes.Repeat([]byte{1}, int(size)), from)
-			return err
-		}
-	}
-	for name, spoil := range map[string]func(*os.File) error{
-		"a wrong offset":  overwrite(0, 1),
-		"a wrong head":    overwrite(0, 300),
-		"wrong pages":     overwrite(pageOffset(0), pageOffset(8)),
-		"wrong keys":      overwrite(pageOffset(0), pageOffset(200)),
-		"cut short":       func(state *os.File) error { return state.Truncate(pageOffset(2)) },
-		"a killed reader": func(state *os.File) error { return s.reader(state).Fetch(nameOf(3), io.Discard) },
-		"another pack's": func(state *os.File) error {
-			r := other.reader(state)
-			return errors.Join(r.Fetch(nameOf(2), io.Discard), r.Close())
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			state := stateFile(t)
-			r := s.reader(state)
-			fetch(t, r, 2, segments[2])
-			pgtest.Must(t, errors.Join(r.Close(), spoil(state)))
-			r = s.reader(state)
-			fetch(t, r, 5, segments[5])
-			pgtest.Must(t, r.Close())
-		})
 	}
 }
 

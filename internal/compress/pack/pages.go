@@ -31,7 +31,6 @@ type pages struct {
 	numbers map[pageKey]int32
 	cells   []cell
 	file    *os.File
-	ownFile bool
 	err     error // the first of the file's; pages are wrong from then on
 }
 
@@ -41,8 +40,7 @@ type cell struct {
 	changed bool // since it was read from the file
 }
 
-// pageOffset leaves room for the head of a state file.
-func pageOffset(number int32) int64 { return int64(number+1) * page.Size }
+func pageOffset(number int32) int64 { return int64(number) * page.Size }
 
 // reset forgets all pages.
 func (ps *pages) reset() {
@@ -105,7 +103,7 @@ func (ps *pages) flush(c *cell) {
 			return
 		}
 		_ = os.Remove(file.Name()) // at worst it stays behind
-		ps.file, ps.ownFile = file, true
+		ps.file = file
 	}
 	_, err := ps.file.WriteAt(c.page[:], pageOffset(c.number))
 	ps.fail(err)
@@ -119,7 +117,7 @@ func (ps *pages) fail(err error) {
 }
 
 func (ps *pages) close() {
-	if ps.ownFile {
+	if ps.file != nil {
 		_ = ps.file.Close() // its content is not wanted
 	}
 	*ps = pages{}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -18,12 +17,10 @@ import (
 
 // A Reader gives a pack's segments back. It serves one goroutine.
 type Reader struct {
-	open func(offset int64) (io.ReadCloser, error)
-	src  io.ReadCloser // at position.offset, or nil
+	open func() (io.Reader, error)
+	src  io.Reader // at position.offset, or nil
 	position
-	started bool  // position and the pages are set
-	resumed bool  // from a state file, which may be wrong
-	err     error // set once the pages no longer go with position
+	err error // set once the pages no longer go with position
 
 	// The frame that was read last.
 	head
@@ -45,23 +42,17 @@ type position struct {
 	inside bool   // that was not the last of its segment
 }
 
-// NewReader reads the pack that open gives from an offset on. The caller defers Close.
-//
-// state may be nil. Otherwise the Reader uses it as its scratch space, and Close saves in it how
-// far the pack was read, so that the Fetch of another Reader goes on from there. The caller keeps other
-// users out of the file. Nothing in it is trusted, and it holds pages of the database in the clear.
-func NewReader(open func(offset int64) (io.ReadCloser, error), state *os.File) *Reader {
+// NewReader reads the pack that open gives, anew for each start. The caller defers Close.
+func NewReader(open func() (io.Reader, error)) *Reader {
 	r := &Reader{open: open, workers: workers.New(threads(), func() *column.Decoder { return new(column.Decoder) })}
-	r.model.Set.Extended, r.model.History, r.history.pages.file = true, &r.history, state
+	r.model.Set.Extended, r.model.History = true, &r.history
+	r.restart()
 	return r
 }
 
 // Next writes the next segment to dst, and returns its name. After the last it returns io.EOF.
 // Only checked bytes reach dst.
 func (r *Reader) Next(dst io.Writer) (string, error) {
-	if !r.started {
-		r.restart()
-	}
 	for {
 		if err := r.nextFrame(); err != nil {
 			return "", err
@@ -78,31 +69,18 @@ func (r *Reader) Next(dst io.Writer) (string, error) {
 // Fetch writes a segment to dst, or returns ErrNotInPack. Only checked bytes reach dst. It decodes
 // all segments between the last one that was read and this one, or else from the pack's start.
 func (r *Reader) Fetch(name string, dst io.Writer) error {
-	if !r.started {
-		r.resume()
-	}
-	if !r.isBetweenSegments() || name <= r.name {
+	if r.err != nil || r.inside || name <= r.name {
 		r.restart()
 	}
-	for written, seen := 0, 0; ; { // frames of the segment
-		err := r.nextFrame()
-		switch missing := err == io.EOF || err == nil && r.name > name; { //nolint:errorlint // nextFrame returns it bare
-		case (err != nil || missing) && r.resumed:
-			r.restart()
-			seen = 0
-		case missing:
+	for {
+		switch err := r.nextFrame(); {
+		case err == io.EOF || err == nil && r.name > name: //nolint:errorlint // nextFrame returns it bare
 			return fmt.Errorf("%s is %w", name, ErrNotInPack)
 		case err != nil:
 			return err
 		case r.name == name:
-			if seen++; seen > written {
-				if _, err := dst.Write(r.original); err != nil {
-					return err
-				}
-				written++
-			}
-			if r.Last {
-				return nil
+			if _, err := dst.Write(r.original); err != nil || r.Last {
+				return err
 			}
 		}
 	}
@@ -110,25 +88,14 @@ func (r *Reader) Fetch(name string, dst io.Writer) error {
 
 // restart goes to the start of the pack.
 func (r *Reader) restart() {
-	r.closeSource()
-	r.position, r.started, r.resumed, r.err = position{}, true, false, r.forgetState()
+	r.src, r.position, r.err = nil, position{}, nil
 	r.history.pages.reset()
 }
 
-func (r *Reader) closeSource() {
-	if r.src != nil {
-		_ = r.src.Close() // it was only read
-		r.src = nil
-	}
-}
-
-// Close saves the state, if there is a file for it, and frees all else. It does not close that file.
-func (r *Reader) Close() error {
-	r.closeSource()
-	err := r.saveState()
+// Close frees the memory and the scratch space.
+func (r *Reader) Close() {
 	r.history.pages.close()
-	*r = Reader{open: func(int64) (io.ReadCloser, error) { return nil, errClosed }}
-	return err
+	*r = Reader{open: func() (io.Reader, error) { return nil, errClosed }}
 }
 
 // nextFrame fills r.original, or returns io.EOF at the end of the pack.
@@ -165,13 +132,11 @@ func (r *Reader) read(size int) error {
 }
 
 func (r *Reader) openSource() error {
-	src, err := r.open(r.offset)
+	src, err := r.open()
 	if err != nil {
 		return err
 	}
-	if r.src = src; r.offset > 0 {
-		return nil
-	}
+	r.src = src
 	r.body.Reset()
 	if err := r.read(len(Magic) + 1); err != nil {
 		return err

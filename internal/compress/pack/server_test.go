@@ -58,7 +58,7 @@ func checkDays(t *testing.T, major int, config ...string) {
 		pgtest.Must(t, err)
 		pgtest.Must(t, w.Close())
 	}
-	r, diffs := (&source{pack: pack}).reader(nil), 0
+	r, diffs := readerOf(pack), 0
 	defer r.Close()
 	for range segments {
 		_, err := r.Next(io.Discard)

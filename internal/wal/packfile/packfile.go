@@ -183,7 +183,7 @@ func (s Stored) read(useBody func(io.Reader) error) (Trailer, error) {
 }
 
 func digestAll(coded io.Reader, p index.Pack) (digests []Digest, _ error) {
-	r := newDecoder(func() (io.Reader, error) { return coded, nil })
+	r := pack.NewReader(func() (io.Reader, error) { return coded, nil })
 	defer r.Close()
 	for e := range p.Entries() {
 		h := newHash()
@@ -199,11 +199,4 @@ func digestAll(coded io.Reader, p index.Pack) (digests []Digest, _ error) {
 	}
 	_, err := io.Copy(io.Discard, coded)
 	return digests, err
-}
-
-func newDecoder(open func() (io.Reader, error)) *pack.Reader {
-	return pack.NewReader(func(int64) (io.ReadCloser, error) {
-		coded, err := open()
-		return io.NopCloser(coded), err
-	}, nil)
 }

@@ -106,7 +106,7 @@ func (r *Reader) Close() {
 func newPlace(a *archive.Archive, e index.Entry, info storage.Info) *place {
 	p := &place{object: e.Object, info: info, ranges: &ranges{store: a.Store, object: e.Object, end: bodySize(e.Pack(), info.Size)}}
 	p.src = &stream.WatchedReader{Src: p.ranges}
-	p.decoder = newDecoder(func() (io.Reader, error) {
+	p.decoder = pack.NewReader(func() (io.Reader, error) {
 		if e.Sealed {
 			return a.Keys.Decrypt(p.src)
 		}
@@ -133,7 +133,7 @@ func (p *place) close() {
 	if p == nil {
 		return
 	}
-	if _ = p.decoder.Close(); p.content != nil { // it was only read
-		_ = p.content.Close()
+	if p.decoder.Close(); p.content != nil {
+		_ = p.content.Close() // it was only read
 	}
 }
