@@ -14,21 +14,25 @@ const (
 	// A match is taken if it is cheaper than its literals. These are about the
 	// bits of a literal, and of a sequence without its offset.
 	literalBits, sequenceBits = 6, 14
+	// shortRun is how many literals are copied at once, whether or not there are as many.
+	shortRun = 16
 
 	positionMask = 1<<WindowLog - 1
 )
 
-// matcher splits blocks into literals and matches.
+// matcher splits blocks into literals and matches. Its arrays have room to spare at
+// their ends, and masked indexes need no bounds checks.
 type matcher struct {
-	history []byte // at most a window, so every offset within it is allowed
+	history [1<<WindowLog + shortRun]byte
+	size    int // of the history: at most a window, so every offset within it is allowed
 	// A slot holds a position in history, and above it more bits of the hash.
 	// Those rule out most false candidates without a look at the history.
 	long    [1 << longLog]uint32
 	short   [1 << shortLog]uint32
 	repeats [3]int // the latest offsets, as the decoder has them
 
-	literals  []byte
-	sequences []sequence
+	literals  [maxBlock + shortRun]byte
+	sequences [maxBlock / minMatch]sequence
 }
 
 func (m *matcher) reset() {
@@ -37,9 +41,14 @@ func (m *matcher) reset() {
 }
 
 func (m *matcher) forget() {
-	m.history = m.history[:0]
+	m.size = 0
 	clear(m.long[:])
 	clear(m.short[:])
+}
+
+func (m *matcher) word(at int) uint64 {
+	at &= positionMask
+	return le.Uint64(m.history[at : at+wordSize])
 }
 
 // enter puts a position in the slot of key. It returns the position that was there, with
@@ -60,66 +69,67 @@ func (m *matcher) enterShort(word uint64, at int) int {
 
 // parse adds a block to the history. Its results are valid until the next call.
 func (m *matcher) parse(block []byte) ([]byte, []sequence) {
-	if len(m.history)+len(block) > 1<<WindowLog {
+	if m.size+len(block) > 1<<WindowLog {
 		m.forget()
 	}
-	done := len(m.history)
-	m.history = append(m.history, block...)
-	m.literals, m.sequences = m.literals[:0], m.sequences[:0]
-	h := m.history
-	last := len(h) - wordSize - 1 // a word can be read here and at the next position
+	done := m.size
+	m.size += copy(m.history[done:], block)
+	var literals, sequences int
+	last := m.size - wordSize - 1 // a word can be read here and at the next position
 	for at := done; at <= last; {
-		word := le.Uint64(h[at:])
+		word := m.word(at)
 		long, short := m.enterLong(word, at), m.enterShort(word, at)
-		var from int
-		switch repeat := at + 1 - m.repeats[0]; {
-		case repeat >= 0 && le.Uint32(h[repeat:]) == uint32(word>>8):
-			at, from = at+1, repeat
-		case long < at && le.Uint32(h[long:]) == uint32(word):
+		from := at + 1 - m.repeats[0]
+		switch {
+		case uint32(m.word(from)) == uint32(word>>8) && from >= 0:
+			at++
+		case long < at:
 			from = long
-		case short < at && le.Uint32(h[short:]) == uint32(word):
+		case short < at:
 			from = short
-			next := le.Uint64(h[at+1:])
-			if long = m.enterLong(next, at+1); long <= at && le.Uint32(h[long:]) == uint32(next) {
+			if long = m.enterLong(m.word(at+1), at+1); long <= at {
 				at, from = at+1, long
 			}
 		default:
 			at += 1 + (at-done)>>skipLog
 			continue
 		}
-		found, end := at, at+minMatch+commonPrefix(h[at+minMatch:], h[from+minMatch:])
-		for at > done && from > 0 && h[at-1] == h[from-1] {
+		found, end := at, at+m.matchLength(at, from)
+		for at > done && from > 0 && m.history[(at-1)&positionMask] == m.history[(from-1)&positionMask] {
 			at, from = at-1, from-1
 		}
-		if offset := at - from; literalBits*(end-at) < sequenceBits+bits.Len(uint(offset)) && offset != m.repeats[0] {
+		offset := at - from
+		if end-found < minMatch || literalBits*(end-at) < sequenceBits+bits.Len(uint(offset)) && offset != m.repeats[0] {
 			at = found + 1
 			continue
 		}
-		m.literals = append(m.literals, h[done:at]...)
-		m.sequences = append(m.sequences, newSequence(at-done, end-at, m.offsetValue(at-from, at > done)))
+		if at-done <= shortRun {
+			*(*[shortRun]byte)(m.literals[literals&(maxBlock-1):]) = [shortRun]byte(m.history[done&positionMask:])
+		} else {
+			copy(m.literals[literals:], m.history[done:at])
+		}
+		literals += at - done
+		m.sequences[sequences] = sequence{literals: uint32(at - done), match: uint32(end - at), offset: uint32(m.offsetValue(offset, at > done))}
+		sequences++
 		if end <= last {
-			m.enterLong(le.Uint64(h[found+1:]), found+1)
-			m.enterShort(le.Uint64(h[found+2:]), found+2)
-			m.enterLong(le.Uint64(h[end-2:]), end-2)
-			m.enterShort(le.Uint64(h[end-1:]), end-1)
+			m.enterLong(m.word(found+1), found+1)
+			m.enterShort(m.word(found+2), found+2)
+			m.enterLong(m.word(end-2), end-2)
+			m.enterShort(m.word(end-1), end-1)
 		}
 		at, done = end, end
 	}
-	m.literals = append(m.literals, h[done:]...)
-	return m.literals, m.sequences
+	literals += copy(m.literals[literals:], m.history[done:m.size])
+	return m.literals[:literals], m.sequences[:sequences]
 }
 
-// commonPrefix needs b to be at least as long as a.
-func commonPrefix(a, b []byte) (n int) {
-	for ; n+wordSize <= len(a); n += wordSize {
-		if diff := le.Uint64(a[n:]) ^ le.Uint64(b[n:]); diff != 0 {
-			return n + bits.TrailingZeros64(diff)/8
+// matchLength may compare bytes beyond the history's end, but does not count them.
+func (m *matcher) matchLength(at, from int) int {
+	for n := 0; ; n += wordSize {
+		if diff := m.word(at+n) ^ m.word(from+n); diff != 0 || at+n >= m.size {
+			return min(n+bits.TrailingZeros64(diff)/8, m.size-at)
 		}
 	}
-	for n < len(a) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
 
 // offsetValue returns what stands for an offset in a sequence, and makes it the latest.

@@ -16,30 +16,31 @@ const (
 // The modes of a table in a block.
 const modePredefined, modeDescribed, modeRepeat = 0, 2, 3
 
-// A sequence is some literals and a match: a code for each number, and the bits that the codes leave open.
-type sequence struct {
+// A sequence is the lengths of some literals and of a match, and the value that stands for its offset.
+type sequence struct{ literals, match, offset uint32 }
+
+// A codedSequence has a code for each number, and the bits that the codes leave open.
+type codedSequence struct {
 	extra     uint64
 	extraBits uint8 // at most 16 for each length, and WindowLog for the offset
 	codes     [3]uint8
 }
 
-func newSequence(literals, match, offsetValue int) sequence {
-	literalCode, literalExtra := uint8(literals), uint8(0)
-	if literals >= 16 {
-		literalCode, literalExtra = lengthCode(literals, 16)
+func (c *codedSequence) set(s sequence) {
+	literalCode, literalExtra := uint8(s.literals), uint8(0)
+	if s.literals >= 16 {
+		literalCode, literalExtra = lengthCode(int(s.literals), 16)
 	}
-	match -= 3
-	matchCode, matchExtra := uint8(match), uint8(0)
-	if match >= 32 {
-		matchCode, matchExtra = lengthCode(match, 32)
+	s.match -= 3
+	matchCode, matchExtra := uint8(s.match), uint8(0)
+	if s.match >= 32 {
+		matchCode, matchExtra = lengthCode(int(s.match), 32)
 	}
-	offsetExtra := uint8(bits.Len(uint(offsetValue)) - 1)
-	low := func(n int, count uint8) uint64 { return uint64(n) & (1<<(count&63) - 1) }
-	return sequence{
-		extra:     low(literals, literalExtra) | (low(match, matchExtra)|low(offsetValue, offsetExtra)<<(matchExtra&63))<<(literalExtra&63),
-		extraBits: literalExtra + matchExtra + offsetExtra,
-		codes:     [3]uint8{literalCode, offsetExtra, matchCode},
-	}
+	offsetExtra := uint8(bits.Len32(s.offset) - 1)
+	low := func(n uint32, count uint8) uint64 { return uint64(n) & (1<<(count&63) - 1) }
+	c.extra = low(s.literals, literalExtra) | (low(s.match, matchExtra)|low(s.offset, offsetExtra)<<(matchExtra&63))<<(literalExtra&63)
+	c.extraBits = literalExtra + matchExtra + offsetExtra
+	c.codes[literalLengths], c.codes[offsets], c.codes[matchLengths] = literalCode, offsetExtra, matchCode
 }
 
 // lengthCode returns the code of a length from direct on, below which each has a code of its own.
@@ -85,10 +86,12 @@ type sequenceCoder struct {
 
 	counts [3][maxSymbols]int // halved at each review
 	review schedule
+
+	coded []codedSequence
 }
 
 func (c *sequenceCoder) reset() {
-	*c = sequenceCoder{tables: *predefined(), modes: [3]byte{modePredefined, modePredefined, modePredefined}}
+	*c = sequenceCoder{coded: c.coded, tables: *predefined(), modes: [3]byte{modePredefined, modePredefined, modePredefined}}
 	c.review = schedule{interval: 32, longest: 2048}
 }
 
@@ -111,8 +114,10 @@ func (c *sequenceCoder) append(dst []byte, all []sequence) []byte {
 	if dst = append(dst, byte(len(all))); len(all) == 0 {
 		return dst
 	}
-	for i := range all {
-		codes := &all[i].codes
+	c.coded = slices.Grow(c.coded[:0], len(all))[:len(all)]
+	for i, s := range all {
+		c.coded[i].set(s)
+		codes := &c.coded[i].codes
 		c.counts[literalLengths][codes[literalLengths]%maxSymbols]++
 		c.counts[offsets][codes[offsets]%maxSymbols]++
 		c.counts[matchLengths][codes[matchLengths]%maxSymbols]++
@@ -131,7 +136,7 @@ func (c *sequenceCoder) append(dst []byte, all []sequence) []byte {
 	for _, description := range c.unsent {
 		dst = append(dst, description...)
 	}
-	return c.appendStream(dst, all)
+	return c.appendStream(dst, c.coded)
 }
 
 // reviewTable takes a new table if that would have saved its own size on the recent sequences.
@@ -149,7 +154,7 @@ func (c *sequenceCoder) reviewTable(number, symbols, log int) {
 }
 
 // appendStream writes the last sequence first, because a decoder reads from the end.
-func (c *sequenceCoder) appendStream(dst []byte, all []sequence) []byte {
+func (c *sequenceCoder) appendStream(dst []byte, all []codedSequence) []byte {
 	const mostBytes = 10 // of a sequence: 26 bits of states, and 53 extra
 	dst = slices.Grow(dst, mostBytes*len(all)+2*wordSize)
 	buf, w := dst[:cap(dst)], bitWriter{size: len(dst)}

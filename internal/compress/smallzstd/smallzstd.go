@@ -35,7 +35,6 @@ type Encoder struct {
 // NewEncoder returns an Encoder at the start of a frame.
 func NewEncoder() *Encoder {
 	e := &Encoder{}
-	e.matcher.history = make([]byte, 0, 1<<WindowLog)
 	e.literals.table, e.literals.candidate = newHuffmanTable(), newHuffmanTable()
 	e.Reset()
 	return e
