@@ -11,9 +11,6 @@ const (
 	// skipLog sets how soon the search speeds up in data without matches.
 	skipLog = 7
 
-	// A match is taken if it is cheaper than its literals. These are about the
-	// bits of a literal, and of a sequence without its offset.
-	literalBits, sequenceBits = 6, 14
 	// shortRun is how many literals are copied at once, whether or not there are as many.
 	shortRun = 16
 
@@ -81,6 +78,8 @@ func (m *matcher) parse(block []byte) ([]byte, []sequence) {
 		long, short := m.enterLong(word, at), m.enterShort(word, at)
 		from := at + 1 - m.repeats[0]
 		switch {
+		case at == done && at >= m.repeats[1] && uint32(m.word(at-m.repeats[1])) == uint32(word):
+			from = at - m.repeats[1] // rows of a fixed size often alternate between two offsets
 		case uint32(m.word(from)) == uint32(word>>8) && from >= 0:
 			at++
 		case long < at:
@@ -99,7 +98,7 @@ func (m *matcher) parse(block []byte) ([]byte, []sequence) {
 			at, from = at-1, from-1
 		}
 		offset := at - from
-		if end-found < minMatch || literalBits*(end-at) < sequenceBits+bits.Len(uint(offset)) && offset != m.repeats[0] {
+		if end-found < minMatch || !m.pays(end-at, offset) {
 			at = found + 1
 			continue
 		}
@@ -121,6 +120,12 @@ func (m *matcher) parse(block []byte) ([]byte, []sequence) {
 	}
 	literals += copy(m.literals[literals:], m.history[done:m.size])
 	return m.literals[:literals], m.sequences[:sequences]
+}
+
+// pays reports whether a match is likely to be cheaper than its literals.
+func (m *matcher) pays(length, offset int) bool {
+	const literalBits, sequenceBits = 6, 14 // roughly, and without the offset's
+	return literalBits*length >= sequenceBits+bits.Len(uint(offset)) || offset == m.repeats[0] || offset == m.repeats[1]
 }
 
 // matchLength may compare bytes beyond the history's end, but does not count them.

@@ -137,9 +137,9 @@ func TestLengthsAtEveryLimit(t *testing.T) {
 				literals[i] = byte(random.IntN(alphabet))
 			}
 			s.roundTrip(literals)
-			s.roundTrip(append(literals, make([]byte, 20)...))
+			s.roundTrip(slices.Concat(literals, make([]byte, 20)))
 			slices.Reverse(literals)
-			s.roundTrip(append(literals, make([]byte, 2000)...))
+			s.roundTrip(slices.Concat(literals, make([]byte, 2000)))
 		}
 	}
 }
