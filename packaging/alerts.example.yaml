@@ -37,7 +37,7 @@ groups:
         annotations:
           summary: "No host reports the metrics of pgcinch status"
       - alert: PgcinchJobFailed
-        # This one needs node_exporter's systemd collector. Nothing else here shows what verify has found.
+        # This one needs node_exporter's systemd collector. Of what verify finds, the rules above see only damaged backups.
         expr: node_systemd_unit_state{name=~"pgcinch-.*", state="failed"} == 1
         labels: {severity: critical}
         annotations:

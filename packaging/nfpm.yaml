@@ -6,9 +6,10 @@ section: database
 priority: optional
 maintainer: The pgcinch project
 description: |
-  compression for PostgreSQL's WAL, connections and bulk loads
-  pgcinch archives, streams and restores WAL, compresses the wire protocol
-  between two proxies, and serves files to Greenplum and Cloudberry.
+  compression for PostgreSQL's backups, WAL, connections and bulk loads
+  pgcinch backs up and restores clusters, archives and streams WAL, compresses
+  the wire protocol between two proxies, and serves files to Greenplum and
+  Cloudberry.
 umask: 0o022
 contents:
   - {src: "dist/pgcinch-linux-${ARCH}", dst: /usr/bin/pgcinch, expand: true}

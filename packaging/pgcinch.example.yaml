@@ -15,6 +15,11 @@ clusters:
     # A section holds the flags of one command.
     wal receive:
       slot: pgcinch
+    # The timers pgcinch-expire@main and pgcinch-pack@main need these.
+    # expire:
+    #   window: 7d
+    # wal pack:
+    #   older-than: 1d
 
   shop:
     data-directory: /var/lib/postgresql/18/shop

@@ -20,8 +20,8 @@ func newStatus(disk *durable.Disk) *cobra.Command {
 		Long: `Show what can be restored, and to when.
 
 It lists the backups, the timelines and the spans of time that can be recovered.
-A hole, an unusable backup, a stray timeline, a failed drill or an age beyond
-its limit makes the status 1, except with --prometheus.
+A hole, an unusable backup, a pack that is cut short, a stray timeline, a failed
+drill or an age beyond its limit makes the status 1, except with --prometheus.
 
 It goes by names and summaries, and needs no private key. To find damage inside
 the files, run verify.`,

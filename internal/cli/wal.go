@@ -57,7 +57,7 @@ recovery instead of ending it early. A gap in the archive is a failure, and so
 is the archive of another cluster than the data directory's.
 
 When segments are fetched in order, a process in the background gets the next
-ones ready. It ends as soon as it has them.
+ones ready. It ends as soon as it has them, unless they are in a pack.
 
 With several archives it goes on to the next after any failure. Status 1 then
 means that each of them surely lacks NAME.`,
