@@ -8,7 +8,7 @@ import (
 
 // Tests in walcodec hold these compressors to what real servers write.
 
-// plainPglz is pglz as docs/formats/wal-file.md specifies it, with no short cuts.
+// plainPglz is pglz as docs/formats/wal-records.md specifies it, with no short cuts.
 func plainPglz(src []byte, signed bool) (out []byte) {
 	slots := 8192
 	for limit := 1024; limit >= 128 && len(src) < limit; limit /= 2 {
