@@ -464,7 +464,7 @@ func TestNothingIsPublishedOnceItsBaseHasGone(t *testing.T) {
 	}
 }
 
-// No entry of a long list is lost (pg_probackup#132).
+// No entry of a long list is lost.
 func TestAHundredThousandFiles(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes some seconds")

@@ -14,7 +14,7 @@ import (
 )
 
 // Each step changes files in a way that LSNs, the WAL or times would miss. Each backup of the chain must equal the
-// source (wal-g#1723), in its lengths (pg_rman#72) and in the holes of its pages, where GIN keeps data (pg_rman#66).
+// source, in its lengths and in the holes of its pages, where GIN keeps data.
 func TestEachBackupOfAChainEqualsItsSource(t *testing.T) {
 	t.Parallel()
 	c := initCluster(t, pgtest.Options{SegmentMiB: 1, InitdbArgs: noChecksums(pgtest.Newest(t)), Config: []string{"bgwriter_lru_maxpages = 0"}})
@@ -87,7 +87,7 @@ func (c cluster) endOf(id string) string {
 	return lsn
 }
 
-// The first backup also shows that no other file is taken for a relation's pages (wal-g#1864).
+// The first backup also shows that no other file is taken for a relation's pages.
 func TestBadPagesAreReportedAndKept(t *testing.T) {
 	t.Parallel()
 	c := initCluster(t, pgtest.Options{SegmentMiB: 1, InitdbArgs: []string{"--data-checksums"}})
@@ -121,9 +121,9 @@ func TestFullPinnedAndSlowBackups(t *testing.T) {
 	w, early := c.shell(), c.advance()
 	pinned := c.take("--pin")
 	w.ok("test -e " + c.archive + "/backups/" + pinned.ID + ".pin")
-	c.wantStored(early) // a first backup expires no WAL (pgbackrest#680)
+	c.wantStored(early) // a first backup expires no WAL
 
-	// The role's timeouts do not end a backup that takes longer (pgbackrest#2789).
+	// The role's timeouts do not end a backup that takes longer.
 	c.SQL("CREATE ROLE hasty SUPERUSER LOGIN", "ALTER ROLE hasty SET statement_timeout = 300")
 	if c.Major >= 14 {
 		c.SQL("ALTER ROLE hasty SET idle_session_timeout = 500")
@@ -147,13 +147,13 @@ func TestFullPinnedAndSlowBackups(t *testing.T) {
 	slow.wantEnding(failure)
 	c.wantBackups(2)
 
-	// The last backup is the last whatever the objects' times (wal-g#694), and needs nothing of the first.
+	// The last backup is the last whatever the objects' times, and needs nothing of the first.
 	pgtest.Must(t, os.Chtimes(c.archive+"/backups/"+full.ID+".json", time.Time{}, time.Now().AddDate(-1, 0, 0)))
 	w.ok("find " + c.archive + "/backups -mindepth 2 -type f -path '*" + pinned.ID + "*' -print -delete | grep -q .")
 	c.restore("", full.ID).recovers(c.ledger())
-	c.refuses("--backup "+pinned.ID, "cannot be used", "missing") // as a restore resolves it (pgbackrest#2139)
+	c.refuses("--backup "+pinned.ID, "cannot be used", "missing") // as a restore resolves it
 
-	// Clusters do not share an archive, as after an upgrade (wal-g#636).
+	// Clusters do not share an archive, as after an upgrade.
 	other := startSmall(t, 0)
 	w.want(failure, other.backupCommand(""), "system identifier")
 	other.Stop()

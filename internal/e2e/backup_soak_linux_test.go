@@ -16,7 +16,7 @@ func (c cluster) smallDisk(folder string, kib int) (resize func(kib int)) {
 	return c.limitArchive(kib)
 }
 
-// A backup whose uploads fail is not listed (wal-g#102), and a restore stops at once (wal-g#797).
+// A backup whose uploads fail is not listed, and a restore stops at once.
 func TestSoakFullDisks(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
 		c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 1})

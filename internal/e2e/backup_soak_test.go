@@ -82,7 +82,7 @@ const (
 `
 )
 
-// Files vanish while they are read (wal-g#93).
+// Files vanish while they are read.
 func TestSoakBackupsUnderLoad(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
 		c := initCluster(t, pgtest.Options{Major: major, SegmentMiB: 4, InitdbArgs: []string{"--data-checksums"}, Config: []string{"shared_buffers = 2MB"}})

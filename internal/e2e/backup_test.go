@@ -8,7 +8,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
-// Both syntaxes of BASE_BACKUP (wal-g#1385). The third backup is of an idle cluster, whose last segment must still arrive (plugin-barman-cloud#652).
+// Both syntaxes of BASE_BACKUP. The third backup is of an idle cluster, whose last segment must still arrive.
 func TestBackupsInEitherModeFollowEachOtherAndRestoreAsFullOnes(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
 		primary := startSmall(t, major)
@@ -96,7 +96,7 @@ func TestRestoreStopsBeforeADatabaseIsDropped(t *testing.T) {
 	}
 }
 
-// A stray timeline is found before anything is copied (pgbackrest#2064).
+// A stray timeline is found before anything is copied.
 func TestRestoreFollowsTheRightTimeline(t *testing.T) {
 	t.Parallel()
 	old := startSmall(t, 0)
@@ -127,7 +127,7 @@ func TestRestoreFollowsTheRightTimeline(t *testing.T) {
 	live.restore("--timeline 2").recovers(live.ledger())
 }
 
-// Its files differ from the primary's, and are stored as they were read (pgbackrest#2358).
+// Its files differ from the primary's, and are stored as they were read.
 func TestABackupOfAStandbyHoldsTheWALThatIsNotArchived(t *testing.T) {
 	forEachMajor(t, func(t *testing.T, major int) {
 		primary := startSmall(t, major)

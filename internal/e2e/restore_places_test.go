@@ -11,7 +11,7 @@ import (
 	"github.com/pgcinch/pgcinch/internal/testutil/pgtest"
 )
 
-// A copy never writes into its original's tablespace (wal-e#354).
+// A copy never writes into its original's tablespace.
 func TestTablespacesAreMovedAndOthersLeftAlone(t *testing.T) {
 	t.Parallel()
 	c := startSmall(t, 0)
@@ -81,7 +81,7 @@ func TestDeltaKeepsWhatACrashedPrimaryHasNotArchived(t *testing.T) {
 	c.startSmall()
 	c.write(3000)
 	c.take(c.fromFiles())
-	// A new folder gets a pg_wal of its own (barman#327).
+	// A new folder gets a pg_wal of its own.
 	c.restore("").recovers(c.ledger())
 
 	c.advance()
