@@ -11,6 +11,7 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/backup/manifest"
+	"github.com/pgcinch/pgcinch/internal/compress/pack"
 	"github.com/pgcinch/pgcinch/internal/link"
 	"github.com/pgcinch/pgcinch/journal"
 	"github.com/pgcinch/pgcinch/walcodec"
@@ -27,12 +28,13 @@ type versionReport struct {
 	Backup  int `json:"backup"`
 	Journal int `json:"journal"`
 	Link    int `json:"link_protocol"`
+	Pack    int `json:"pack"`
 }
 
 func buildVersion() versionReport {
 	report := versionReport{
 		Version: "(devel)", Commit: "unknown", Go: runtime.Version(),
-		WALFile: walcodec.FormatVersion, Archive: int(archive.NewestLayout), Backup: manifest.Version, Journal: journal.FormatVersion, Link: link.Version,
+		WALFile: walcodec.FormatVersion, Archive: int(archive.NewestLayout), Backup: manifest.Version, Journal: journal.FormatVersion, Link: link.Version, Pack: pack.Version,
 	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
@@ -61,7 +63,7 @@ func newVersion() *cobra.Command {
 				r.Commit += ", with changes"
 			}
 			fmt.Fprintf(w, "pgcinch\t%s\nCommit\t%s\nBuilt with\t%s\n", r.Version, r.Commit, r.Go)
-			fmt.Fprintf(w, "WAL file format\t%d\nArchive layout\t%d\nBackup format\t%d\nJournal format\t%d\nLink protocol\t%d\n", r.WALFile, r.Archive, r.Backup, r.Journal, r.Link)
+			fmt.Fprintf(w, "WAL file format\t%d\nArchive layout\t%d\nBackup format\t%d\nJournal format\t%d\nLink protocol\t%d\nPack format\t%d\n", r.WALFile, r.Archive, r.Backup, r.Journal, r.Link, r.Pack)
 		})
 	}
 	return cmd

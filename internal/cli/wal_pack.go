@@ -32,11 +32,12 @@ An encrypted archive needs both its private key and its public keys.`,
 	var age time.Duration
 	set, asJSON, progress := cmd.Flags(), addJSONFlag(cmd), newFileProgress(cmd)
 	set.Var((*spanValue)(&age), "older-than", "pack what was stored longer ago than this, such as 1d")
+	age = -1 // until a flag, a variable or the configuration file gives it; 0 is a choice too
 	dryRun := set.BoolP("dry-run", "n", false, "name the segments, and change nothing")
 	anyCodec := set.Bool("any-codec", false, "pack although the archive is in a standard codec; only pgcinch reads packs")
 	var flags *archiveFlags
 	flags = onArchive(cmd, disk, func(ctx context.Context, a *wal.Archive, _ []string) error {
-		if !isGiven(set.Lookup("older-than")) {
+		if age < 0 {
 			return usageError(cmd, errors.New("say with --older-than which segments to pack"))
 		}
 		flags.limitCores()

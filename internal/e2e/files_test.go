@@ -152,5 +152,5 @@ func TestDemo(t *testing.T) {
 
 func TestVersionNamesTheFormats(t *testing.T) {
 	w := workspace{t, pgtest.TempDir(t)}
-	wantPhrases(t, w.ok("pgcinch version --json"), `"commit"`, `"wal_file": 1`, `"archive_layout": 2`, `"backup": 1`, `"journal": 1`, `"link_protocol": 1`)
+	wantPhrases(t, w.ok("pgcinch version --json"), `"commit"`, `"wal_file": 1`, `"archive_layout": 2`, `"backup": 1`, `"journal": 1`, `"link_protocol": 1`, `"pack": 1`)
 }

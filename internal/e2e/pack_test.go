@@ -149,6 +149,14 @@ func withLooseSegments(t *testing.T, segments int) workspace {
 	return w
 }
 
+func TestPackTakesItsAgeFromTheConfigurationFile(t *testing.T) {
+	t.Parallel()
+	w := withLooseSegments(t, 3)
+	w.want(failure, "pgcinch wal pack", "--older-than")
+	w.write("pgcinch.yaml", []byte("clusters:\n  main:\n    wal pack:\n      older-than: 0s\n"))
+	wantPhrases(t, w.ok("pgcinch wal pack --any-codec --config pgcinch.yaml --cluster main"), "2 segments were packed")
+}
+
 func TestKilledPack(t *testing.T) {
 	t.Parallel()
 	const packAll = packAll + " --any-codec"

@@ -16,8 +16,9 @@ var le = binary.LittleEndian
 // These values reach disk.
 const (
 	// Magic is how a pack starts.
-	Magic   = "\xC1NCP"
-	version = 1
+	Magic = "\xC1NCP"
+	// Version is that of the packs which a Writer makes.
+	Version = 1
 
 	maxName  = 255
 	maxFrame = 16 << 20 // of the original bytes

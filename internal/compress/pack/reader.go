@@ -143,7 +143,7 @@ func (r *Reader) openSource() error {
 	}
 	if start := r.body.Bytes(); string(start[:len(Magic)]) != Magic {
 		return fmt.Errorf("%w: it does not start as a pack does", ErrCorrupt)
-	} else if start[len(Magic)] != version {
+	} else if start[len(Magic)] != Version {
 		return fmt.Errorf("%w: it is of version %d, or that byte is damaged; upgrade pgcinch", ErrUnsupported, start[len(Magic)])
 	}
 	r.offset = int64(r.body.Len())

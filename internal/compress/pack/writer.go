@@ -126,7 +126,7 @@ func (w *Writer) addFrame(original []byte, last bool) error {
 func (w *Writer) write(body []byte) error {
 	var before []byte
 	if w.size == 0 {
-		before = append([]byte(Magic), version)
+		before = append([]byte(Magic), Version)
 	}
 	before = le.AppendUint32(before, uint32(len(body)))
 	w.check = extend(extend(w.check, before[len(before)-4:]), body)
