@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,6 +21,9 @@ type fixture struct {
 }
 
 var recordFixtures = flag.Bool("record", false, "add fixtures to testdata, from real servers")
+
+// extendedFixtures are of the kind FrameWAL2.
+const extendedFixtures = "testdata/extended"
 
 func fingerprint(wal []byte) string { return fmt.Sprintf("-%.8x.cinch", sha256.Sum256(wal)) }
 
@@ -43,7 +47,7 @@ func fixturesIn(t testing.TB, folder string) (all []fixture) {
 }
 
 func TestFixturesStayReadable(t *testing.T) {
-	for _, f := range append(fixtures(t), fixturesIn(t, "testdata/rare")...) {
+	for _, f := range slices.Concat(fixtures(t), fixturesIn(t, "testdata/rare"), fixturesIn(t, extendedFixtures)) {
 		if !strings.HasSuffix(f.name, fingerprint(f.wal)) {
 			t.Errorf("%s decodes to other bytes than it was made from", f.name)
 		}
@@ -51,7 +55,7 @@ func TestFixturesStayReadable(t *testing.T) {
 }
 
 func TestFixturesDoNotGrow(t *testing.T) {
-	for _, f := range fixtures(t) {
+	for _, f := range append(fixtures(t), fixturesIn(t, extendedFixtures)...) {
 		level, err := ParseLevel(strings.Split(f.name, "-")[1])
 		pgtest.Must(t, err)
 		for _, kinds := range []Option{WithFrameKinds(FrameZstd, FrameKind(f.stored[6])), WithFrameKinds(knownKinds...)} {
@@ -67,21 +71,26 @@ func TestRecordFixtures(t *testing.T) {
 		t.Skip("needs -record")
 	}
 	for _, r := range []struct {
-		level                 Level
-		major                 int
-		walLevel, compression string
+		level                         Level
+		major, rows                   int
+		script, walLevel, compression string
 	}{
-		{Default, 13, "logical", "on"},
-		{Max, 15, "replica", "lz4"},
-		{Default, 18, "logical", "off"},
-		{Fast, 18, "replica", "zstd"},
+		{Default, 13, 600, "varied", "logical", "on"},
+		{Default, 15, 600, "varied", "replica", "zstd"},
+		{Max, 18, 600, "varied", "logical", "zstd"},
+		{Fast, 18, 600, "varied", "replica", "off"},
+		{Default, 18, 200, "toast", "replica", "off"},
+		{Max, 15, 200, "toast", "replica", "lz4"},
+		{Default, 18, 2400, "indexes", "replica", "off"},
 	} {
 		s := startWALServer(t, r.major, 1, "wal_level = "+r.walLevel)
 		var wal []byte
-		for _, segment := range s.recordVaried(600, r.compression) {
+		for _, segment := range s.recordScript("testdata/"+r.script+".sql", r.rows, r.compression) {
 			wal = append(wal, s.read(segment)...)
 		}
-		name := fmt.Sprintf("v%d-%v-pg%d-%s-%s", FormatVersion, r.level, r.major, r.walLevel, r.compression)
-		pgtest.Must(t, os.WriteFile(filepath.Join("testdata", name+fingerprint(wal)), roundTrip(t, wal, WithLevel(r.level)), 0o644))
+		name := fmt.Sprintf("v%d-%v-pg%d-%s-%s-%s", FormatVersion, r.level, r.major, r.script, r.walLevel, r.compression)
+		pgtest.Must(t, os.WriteFile(filepath.Join(extendedFixtures, name+fingerprint(wal)), roundTrip(t, wal, WithLevel(r.level)), 0o644))
 	}
+	wal := insertsInto(func(i int) int { return i % 20_000 }, func(int) string { return "x" })[:3<<20]
+	pgtest.Must(t, os.WriteFile(filepath.Join(extendedFixtures, "v1-default-many-tables"+fingerprint(wal)), roundTrip(t, wal), 0o644))
 }

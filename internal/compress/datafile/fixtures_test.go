@@ -114,20 +114,25 @@ func TestRecordFixtures(t *testing.T) {
 	}
 }
 
-// TestRecordToastFixture records tables whose values are compressed, in their rows and in TOAST tables.
-func TestRecordToastFixture(t *testing.T) {
+func TestRecordScriptFixtures(t *testing.T) {
 	if !*recordFixtures {
 		t.Skip("needs -record")
 	}
+	t.Run("toast", func(t *testing.T) { recordScript(t, "toast", "toasted", 200) })
+	t.Run("indexes", func(t *testing.T) { recordScript(t, "indexes", "indexed", 1200) })
+}
+
+// recordScript records the tables and indexes that one of walcodec's scripts leaves in a schema.
+func recordScript(t *testing.T, script, schema string, rows int) {
 	s := pgtest.Start(t, pgtest.Options{Major: 18})
-	psql := s.Command("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--set=n=200", "--file=-", "--command=CHECKPOINT")
-	psql.Stdin = bytes.NewReader(pgtest.ReadFile(t, "../../../walcodec/testdata/toast.sql"))
+	psql := s.Command("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", fmt.Sprint("--set=n=", rows), "--file=-", "--command=CHECKPOINT")
+	psql.Stdin = bytes.NewReader(pgtest.ReadFile(t, "../../../walcodec/testdata/"+script+".sql"))
 	pgtest.Must(t, psql.Run())
 	var c Coder
 	var out bytes.Buffer
 	z := zip.NewWriter(&out)
 	for file := range strings.FieldsSeq(s.SQL(`SELECT pg_relation_filepath(unnest(ARRAY[oid, reltoastrelid])) FROM pg_class
-		WHERE relnamespace = 'toasted'::regnamespace AND relkind = 'r' ORDER BY 1`)) {
+		WHERE relnamespace = '` + schema + `'::regnamespace AND relkind IN ('r', 'i') ORDER BY 1`)) {
 		data := pgtest.ReadFile(t, filepath.Join(s.DataDir, file))
 		w, err := z.CreateHeader(&zip.FileHeader{Name: path.Base(file) + "/0-whole" + fingerprint(data)})
 		pgtest.Must(t, err)
@@ -135,5 +140,5 @@ func TestRecordToastFixture(t *testing.T) {
 		pgtest.Must(t, err)
 	}
 	pgtest.Must(t, z.Close())
-	pgtest.Must(t, os.WriteFile("testdata/toast"+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
+	pgtest.Must(t, os.WriteFile("testdata/"+script+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
 }

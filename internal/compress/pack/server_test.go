@@ -88,7 +88,7 @@ func TestFixturesStayReadable(t *testing.T) {
 	t.Parallel()
 	paths, _ := filepath.Glob("testdata/*.pack")
 	if len(paths) == 0 {
-		t.Skip("there are no fixtures; -record makes them")
+		t.Fatal("there are no fixtures")
 	}
 	for _, path := range paths {
 		if segments, err := read(pgtest.ReadFile(t, path)); err != nil || !strings.HasSuffix(path, fingerprint(segments)) {
@@ -108,7 +108,7 @@ func TestRecordFixtures(t *testing.T) {
 	}{{13, "logical", "on"}, {15, "replica", "lz4"}, {18, "replica", "off"}} {
 		config := []string{"wal_level = " + r.walLevel, "wal_compression = " + r.compression}
 		segments := fromServer(t, r.major, 1500, config, "testdata/days.sql", "../../../walcodec/testdata/varied.sql")
-		name := fmt.Sprintf("testdata/v%d-pg%d-%s-%s%s", version, r.major, r.walLevel, r.compression, fingerprint(segments))
+		name := fmt.Sprintf("testdata/v%d-pg%d-%s-%s%s", Version, r.major, r.walLevel, r.compression, fingerprint(segments))
 		pgtest.Must(t, os.WriteFile(name, roundTrip(t, pagesInMemory, segments...), 0o644))
 	}
 }
