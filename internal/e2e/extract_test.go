@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -234,6 +235,7 @@ func extractIntoChanged(t *testing.T, major int) {
 		CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler; CREATE TABLE odd USING other AS SELECT generate_series(1, 3) n;
 		CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
 		CREATE TABLE top (n int); CREATE FOREIGN TABLE middle () INHERITS (top) SERVER nowhere; CREATE TABLE bottom () INHERITS (middle);
+		CREATE CONSTRAINT TRIGGER others AFTER DELETE ON odd FROM t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
 		ALTER DATABASE postgres SET work_mem = '5MB';
 		CREATE FUNCTION ignore() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END'; CREATE EVENT TRIGGER watch ON sql_drop EXECUTE FUNCTION ignore()`)
 	phrases := []string{"timeline=1", "will refer to the copy"}
@@ -264,6 +266,12 @@ func extractIntoChanged(t *testing.T, major int) {
 	w.want(success, extract+"odd -o out.sql", "all_files=true", "recoveries=2")
 	w.loadNew("whole")
 	w.wantRows("whole", "SELECT sum(n) FROM odd", "10")
+
+	lost := c.SQL("SELECT pg_walfile_name(pg_switch_wal())")
+	c.SQL("INSERT INTO odd VALUES (5)")
+	c.archiveAll()
+	pgtest.Must(t, os.Remove(c.stored(lost + "*")[0]))
+	w.want(failure, "pgcinch extract --csv --table postgres.public.odd", lost+" is missing", "give a target before the gap")
 }
 
 func TestExtractRefusesMistakenFlags(t *testing.T) {

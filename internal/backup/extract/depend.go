@@ -30,16 +30,19 @@ type graph struct {
 }
 
 // dependQuery's last columns tell whether the first object needs the second, is a part of it, and is made by the same statement.
-// A member of an extension needs only that. A sequence does not need the table that owns it. 2200 is the schema public.
+// A member of an extension needs only that. A sequence does not need the table that owns it, but
+// before version 15 a generated column has the same kind of tie to its functions. 2200 is the schema public.
+// The constraint of a constraint trigger is left out, or it would make a requirement of all that its trigger needs.
 const dependQuery = `SELECT DISTINCT classid::oid, objid, refclassid::oid, refobjid,
-	deptype = 'e' OR NOT (deptype = 'a' AND classid = 'pg_class'::regclass)
+	deptype = 'e' OR NOT (deptype = 'a' AND classid = 'pg_class'::regclass AND refclassid = classid)
 		AND NOT EXISTS (SELECT FROM pg_depend e WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e')),
 	deptype IN ('a', 'i'),
 	deptype IN ('a', 'i') AND (classid IN ('pg_attrdef'::regclass, 'pg_amop'::regclass, 'pg_amproc'::regclass)
 		OR classid = 'pg_class'::regclass AND refclassid = 'pg_type'::regclass
 		OR classid = 'pg_rewrite'::regclass AND deptype = 'i'
 		OR classid = 'pg_constraint'::regclass AND objid IN (SELECT oid FROM pg_constraint WHERE contype = 'c'))
-FROM pg_depend d WHERE objid >= 16384 AND (refobjid >= 16384 OR refobjid = 2200)`
+FROM pg_depend d WHERE objid >= 16384 AND (refobjid >= 16384 OR refobjid = 2200)
+	AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_constraint WHERE contype = 't')`
 
 const kindsQuery = `SELECT tableoid, oid FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND oid >= 16384
 UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE contype = 'f'`
