@@ -12,7 +12,7 @@ const smallCommit = 16 << 10
 // zstdStream is the codec Zstd in the mode Stream. At each restart point it chooses one
 // of two encoders, by the commits since the last one. Readers cannot tell them apart.
 type zstdStream struct {
-	small *smallzstd.Encoder // each is nil until it is needed
+	small *smallzstd.StreamEncoder // each is nil until it is needed
 	large general.Encoder
 
 	started, isSmall bool
@@ -37,7 +37,7 @@ func (z *zstdStream) start() {
 	z.started, z.isSmall, z.pieces, z.bytes = true, z.bytes/z.pieces <= smallCommit, 0, 0
 	switch {
 	case z.isSmall && z.small == nil:
-		z.small = smallzstd.NewEncoder()
+		z.small = smallzstd.NewStreamEncoder()
 	case z.isSmall:
 		z.small.Reset()
 	case z.large == nil:

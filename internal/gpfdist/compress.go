@@ -8,7 +8,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/pgcinch/pgcinch/internal/gpfdist/smallzstd"
+	"github.com/pgcinch/pgcinch/internal/compress/smallzstd"
 )
 
 // Level is a zstd level from 1 to 9, Plain or Auto.
@@ -64,7 +64,7 @@ func (e effort) String() string {
 // 65,500 bytes. Rows of up to maxZstdBlock bytes make one such block. Longer ones
 // take longRowWindow, which is then also the size of the library's blocks.
 const (
-	maxZstdBlock  = smallzstd.MaxSize
+	maxZstdBlock  = smallzstd.MaxFrameSize
 	longRowWindow = 32 << 10
 )
 
@@ -106,12 +106,12 @@ func (c *compressor) submit(b *block, t *tuner) {
 
 // encoders are one thread's, each made on first use.
 type encoders struct {
-	small   func() *smallzstd.Encoder
+	small   func() *smallzstd.FrameEncoder
 	library map[encoderKind]*zstd.Encoder
 }
 
 func newEncoders() encoders {
-	return encoders{sync.OnceValue(func() *smallzstd.Encoder { return new(smallzstd.Encoder) }), map[encoderKind]*zstd.Encoder{}}
+	return encoders{sync.OnceValue(func() *smallzstd.FrameEncoder { return new(smallzstd.FrameEncoder) }), map[encoderKind]*zstd.Encoder{}}
 }
 
 type encoderKind struct {

@@ -4,23 +4,20 @@ import "math/bits"
 
 const (
 	// A match is looked up by its first word in the long table, and failing that by its first minMatch bytes.
-	wordSize = 8
-	minMatch = 4
 	longLog  = 15
 	shortLog = 14
 	// skipLog sets how soon the search speeds up in data without matches.
 	skipLog = 7
 
-	// shortRun is how many literals are copied at once, whether or not there are as many.
-	shortRun = 16
-
 	positionMask = 1<<WindowLog - 1
+	// checkMask leaves out the top bit, so that a slot is positive even as an int of 32 bits.
+	checkMask = 1<<31 - 1 - positionMask
 )
 
-// matcher splits blocks into literals and matches. Its arrays have room to spare at
+// streamMatcher splits blocks into literals and matches. Its arrays have room to spare at
 // their ends, and masked indexes need no bounds checks.
-type matcher struct {
-	history [1<<WindowLog + shortRun]byte
+type streamMatcher struct {
+	history [1<<WindowLog + copyStep]byte
 	size    int // of the history: at most a window, so every offset within it is allowed
 	// A slot holds a position in history, and above it more bits of the hash.
 	// Those rule out most false candidates without a look at the history.
@@ -28,22 +25,22 @@ type matcher struct {
 	short   [1 << shortLog]uint32
 	repeats [3]int // the latest offsets, as the decoder has them
 
-	literals  [maxBlock + shortRun]byte
-	sequences [maxBlock / minMatch]sequence
+	literals  [maxBlock + copyStep]byte
+	sequences [maxSequences]sequence
 }
 
-func (m *matcher) reset() {
+func (m *streamMatcher) reset() {
 	m.forget()
 	m.repeats = [3]int{1, 4, 8}
 }
 
-func (m *matcher) forget() {
+func (m *streamMatcher) forget() {
 	m.size = 0
 	clear(m.long[:])
 	clear(m.short[:])
 }
 
-func (m *matcher) word(at int) uint64 {
+func (m *streamMatcher) word(at int) uint64 {
 	at &= positionMask
 	return le.Uint64(m.history[at : at+wordSize])
 }
@@ -52,20 +49,22 @@ func (m *matcher) word(at int) uint64 {
 // bits above positionMask if that had another key.
 func enter(table []uint32, log int, key uint64, at int) int {
 	hash := key * 0x9E3779B185EBCA87
-	slot, check := &table[hash>>(64-log)], uint32(hash>>(32-log))&^positionMask
+	slot, check := &table[hash>>(64-log)], uint32(hash>>(32-log))&checkMask
 	old := *slot ^ check
 	*slot = check | uint32(at)
 	return int(old)
 }
 
-func (m *matcher) enterLong(word uint64, at int) int { return enter(m.long[:], longLog, word, at) }
+func (m *streamMatcher) enterLong(word uint64, at int) int {
+	return enter(m.long[:], longLog, word, at)
+}
 
-func (m *matcher) enterShort(word uint64, at int) int {
+func (m *streamMatcher) enterShort(word uint64, at int) int {
 	return enter(m.short[:], shortLog, word<<(64-8*minMatch), at)
 }
 
 // parse adds a block to the history. Its results are valid until the next call.
-func (m *matcher) parse(block []byte) ([]byte, []sequence) {
+func (m *streamMatcher) parse(block []byte) ([]byte, []sequence) {
 	if m.size+len(block) > 1<<WindowLog {
 		m.forget()
 	}
@@ -102,13 +101,13 @@ func (m *matcher) parse(block []byte) ([]byte, []sequence) {
 			at = found + 1
 			continue
 		}
-		if at-done <= shortRun {
-			*(*[shortRun]byte)(m.literals[literals&(maxBlock-1):]) = [shortRun]byte(m.history[done&positionMask:])
+		if at-done <= copyStep {
+			*(*[copyStep]byte)(m.literals[literals&(maxBlock-1):]) = [copyStep]byte(m.history[done&positionMask:])
 		} else {
 			copy(m.literals[literals:], m.history[done:at])
 		}
 		literals += at - done
-		m.sequences[sequences] = sequence{literals: uint32(at - done), match: uint32(end - at), offset: uint32(m.offsetValue(offset, at > done))}
+		m.sequences[sequences] = sequence{uint16(at - done), uint16(end - at - matchBias), uint32(m.offsetValue(offset, at > done))}
 		sequences++
 		if end <= last {
 			m.enterLong(m.word(found+1), found+1)
@@ -123,13 +122,13 @@ func (m *matcher) parse(block []byte) ([]byte, []sequence) {
 }
 
 // pays reports whether a match is likely to be cheaper than its literals.
-func (m *matcher) pays(length, offset int) bool {
+func (m *streamMatcher) pays(length, offset int) bool {
 	const literalBits, sequenceBits = 6, 14 // roughly, and without the offset's
 	return literalBits*length >= sequenceBits+bits.Len(uint(offset)) || offset == m.repeats[0] || offset == m.repeats[1]
 }
 
 // matchLength may compare bytes beyond the history's end, but does not count them.
-func (m *matcher) matchLength(at, from int) int {
+func (m *streamMatcher) matchLength(at, from int) int {
 	for n := 0; ; n += wordSize {
 		if diff := m.word(at+n) ^ m.word(from+n); diff != 0 || at+n >= m.size {
 			return min(n+bits.TrailingZeros64(diff)/8, m.size-at)
@@ -138,14 +137,14 @@ func (m *matcher) matchLength(at, from int) int {
 }
 
 // offsetValue returns what stands for an offset in a sequence, and makes it the latest.
-func (m *matcher) offsetValue(offset int, afterLiterals bool) int {
+func (m *streamMatcher) offsetValue(offset int, afterLiterals bool) int {
 	r, first := &m.repeats, 0 // without literals, the values start at the second latest offset
 	if afterLiterals {
 		if first = 1; offset == r[0] {
 			return 1
 		}
 	}
-	value := offset + 3
+	value := offset + offsetBias
 	switch offset {
 	case r[1]:
 		r[0], r[1] = offset, r[0]
