@@ -46,8 +46,9 @@ func (w wayBack) commands(transaction []events.Event) (restore, extract string) 
 	if e.Recovery.ToLSN != 0 {
 		target = []string{"--to-lsn", e.Recovery.ToLSN.String()}
 	}
-	if e.Recovery.Timeline != 0 {
-		target = append(target, "--timeline", fmt.Sprint(e.Recovery.Timeline))
+	name := fmt.Sprint("before-", e.Xid)
+	if e.Recovery.Timeline != 0 { // another may have the same xid
+		target, name = append(target, "--timeline", fmt.Sprint(e.Recovery.Timeline)), fmt.Sprint(name, "-timeline-", e.Timeline)
 	}
 	line := func(command string, before []string, after ...string) string {
 		return shellcmd.Line(slices.Concat([]string{"pgcinch", command}, w.flags, before, target, after)...)
@@ -61,9 +62,9 @@ func (w wayBack) commands(transaction []events.Event) (restore, extract string) 
 		}
 	}
 	if len(tables) > 0 {
-		extract = line("extract", tables, "-o", fmt.Sprintf("before-%d.sql", e.Xid))
+		extract = line("extract", tables, "-o", name+".sql")
 	}
-	return line("restore", nil, "-D", fmt.Sprint("before-", e.Xid)), extract
+	return line("restore", nil, "-D", name), extract
 }
 
 func (w wayBack) listed(found []events.Event) []listedEvent {
@@ -104,7 +105,11 @@ func printEvents(w io.Writer, r *events.Report, way wayBack) {
 		if extract != "" {
 			what, extract = what+", or only its tables", "  "+extract+"\n"
 		}
-		fmt.Fprintf(w, "\nAs it was just before transaction %d (%s), %s:\n  %s\n%s", t[0].Xid, t[0].Kind, what, restore, extract)
+		which := string(t[0].Kind)
+		if t[0].Recovery.Timeline != 0 {
+			which += fmt.Sprint(", on timeline ", t[0].Timeline)
+		}
+		fmt.Fprintf(w, "\nAs it was just before transaction %d (%s), %s:\n  %s\n%s", t[0].Xid, which, what, restore, extract)
 	}
 }
 

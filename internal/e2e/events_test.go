@@ -165,8 +165,9 @@ func TestEventsOnEveryTimelineOfAnEncryptedArchive(t *testing.T) {
 	if found[0].Timeline != 1 || found[1].Timeline != 2 || len(found[0].Notes) != 1 {
 		t.Errorf("the events are %#v", found)
 	}
-	wantPhrases(t, found[0].Restore, "--timeline 1")
-	wantPhrases(t, found[2].Restore, "--timeline 2")
+	wantPhrases(t, found[0].Restore, "--timeline 1", "-timeline-1")
+	wantPhrases(t, found[2].Restore, "--timeline 2", "-timeline-2")
+	wantPhrases(t, c.shell().ok("pgcinch events"+key), "(drop, on timeline 1)", "-timeline-1.sql", "-timeline-2.sql")
 	wantListed(t, c.events("--timeline 2 --kind drop,promotion"+key), `promotion "" 0`)
 }
 
