@@ -117,8 +117,8 @@ func (p *Plan) explainMissedTarget(r replay) error {
 
 // read returns what lies before the target. Of restore points with one name it takes the last, as a person would.
 func (p *Plan) read(ctx context.Context, target Target, before walfile.LSN) (r replay, _ error) {
-	var atPoint, atHarm replay // atHarm is before what may be a drop of a database, with no commit since
-	droppers := map[uint32]bool{}
+	var atPoint replay
+	drops := dropWatch{from: p.Backup.End, droppers: map[uint32]bool{}}
 	for record, err := range p.wal.Records(ctx, p.span(p.ancestry, p.Backup.SegmentSize, p.Backup.Start, before)) {
 		if err == nil && record.SetsMinimalLevel() {
 			err = p.unreachable("from %s on %w; choose an earlier target, or a later backup", walfile.LSN(record.LSN), errMinimalWAL)
@@ -131,31 +131,11 @@ func (p *Plan) read(ctx context.Context, target Target, before walfile.LSN) (r r
 		}
 		lsn := walfile.LSN(record.LSN)
 		end, endsTransaction := record.TransactionEnd()
-		pastTime := endsTransaction && !target.Time.IsZero() && end.Time.After(target.Time)
-		switch isXid := endsTransaction && target.BeforeXid != 0 && end.Xid == target.BeforeXid; {
-		case isXid && droppers[end.Xid]:
-			return p.beforeDrop(ctx, end.Time)
-		case pastTime && atHarm.stop != 0:
-			return atHarm, nil
-		case pastTime || isXid:
-			if len(droppers) > 0 {
-				p.warn("a database was being dropped at the target, and its files are gone there; to get it back, choose an earlier target")
-			}
+		if endsTransaction && (!target.Time.IsZero() && end.Time.After(target.Time) || target.BeforeXid != 0 && end.Xid == target.BeforeXid) {
 			r.stop = lsn
-			return r, nil
-		case endsTransaction:
-			if delete(droppers, end.Xid); end.Committed || end.Prepared {
-				atHarm = replay{}
-			}
-		case record.MayHarmDatabase():
-			if record.Xid != 0 && len(record.DroppedFolders()) > 0 {
-				droppers[record.Xid] = true
-			}
-			if atHarm.stop == 0 && r.last >= p.Backup.End {
-				atHarm = r
-				atHarm.stop, atHarm.byLSN = r.last, true
-			}
+			return p.stopBefore(ctx, end, r, &drops)
 		}
+		drops.add(record, end, &r)
 		r.add(record, end)
 		if target.LSN != 0 && lsn >= target.LSN {
 			r.stop = lsn
