@@ -44,7 +44,7 @@ func TestRecoveryFromEachStore(t *testing.T) {
 			primary.Crash()
 
 			w.ok("pgcinch wal prune --keep-backup " + restored.DataDir + "; pgcinch wal convert --codec none")
-			wantPhrases(t, w.ok(packAll+"; pgcinch wal verify"), "times smaller")
+			wantPhrases(t, w.ok(packAll+" --any-codec; pgcinch wal verify"), "times smaller")
 			w.want(absent, "pgcinch wal fetch "+pruned+" got")
 			restored.wantLedger(want)
 		})
