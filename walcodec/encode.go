@@ -29,11 +29,11 @@ type settings struct {
 
 var levelSettings = [...]settings{
 	Fast: {
-		frameSize: 4 << 20, text: general.ZstdFastest, bulk: general.ZstdDefault,
+		frameSize: 4 << 20, text: general.ZstdShort, bulk: general.ZstdDefault,
 		effort: column.Effort{Sample: 32, BlockCount: 1 << 15, Fast: true},
 	},
 	Default: {
-		frameSize: 8 << 20, openImages: true, text: general.ZstdDefault, bulk: general.ZstdDefault,
+		frameSize: 8 << 20, openImages: true, text: general.ZstdShort, bulk: general.ZstdDefault,
 		effort: column.Effort{Sample: 128, BlockCount: 1 << 15, OpenRatio: 3, PglzRounds: 1},
 	},
 	Max: {

@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/pgcinch/pgcinch/internal/compress/smallzstd"
 )
 
 const (
@@ -40,6 +42,10 @@ const (
 	ZstdBest    = zstd.SpeedBestCompression
 )
 
+// ZstdShort is a level of ZstdBlocks alone, for lists of short strings. Its tables stay in the
+// processor's cache, so it gives the size of ZstdDefault there, for the time of ZstdFastest.
+const ZstdShort ZstdLevel = -1
+
 // ZstdLevelOf returns the level that is nearest to one of the zstd program's.
 func ZstdLevelOf(level int) ZstdLevel { return zstd.EncoderLevelFromZstd(level) }
 
@@ -48,11 +54,18 @@ func ZstdLevelOf(level int) ZstdLevel { return zstd.EncoderLevelFromZstd(level) 
 type ZstdBlocks struct {
 	Level   ZstdLevel
 	encoder *zstd.Encoder
+	short   *smallzstd.StreamEncoder
 	decoder *zstd.Decoder
 }
 
 // Append appends src, compressed, to dst.
 func (z *ZstdBlocks) Append(dst, src []byte) []byte {
+	if z.Level == ZstdShort {
+		if z.short == nil {
+			z.short = smallzstd.NewStreamEncoder()
+		}
+		return z.short.AppendFrame(dst, src)
+	}
 	if z.encoder == nil {
 		z.encoder = must(zstd.NewWriter(nil, zstd.WithEncoderLevel(z.Level), zstd.WithWindowSize(blockWindow),
 			zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true)))

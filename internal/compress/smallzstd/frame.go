@@ -28,7 +28,7 @@ func (e *FrameEncoder) Append(dst, src []byte) (_ []byte, ok bool) {
 	if len(sequences) < minSequences {
 		return dst, false
 	}
-	const magic, singleSegmentWithSize16 = 0xFD2FB528, 0x60
+	const singleSegmentWithSize16 = 0x60
 	frame := append(le.AppendUint32(dst, magic), singleSegmentWithSize16)
 	frame = le.AppendUint16(frame, uint16(len(src)-256))
 	start := len(frame)

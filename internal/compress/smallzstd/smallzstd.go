@@ -2,9 +2,9 @@
 // encoder spends much of its time on tables. Any decoder reads the result.
 //
 // A [FrameEncoder] makes a frame of one small block, and a [StreamEncoder] a frame
-// that is flushed every few kilobytes. They share the writing of literals and
-// sequences. Each has its own search for matches and its own choice of entropy
-// tables, because only a stream has earlier blocks to draw on.
+// of many, such as one that is flushed every few kilobytes. They share the writing of
+// literals and sequences. Each has its own search for matches and its own choice of
+// entropy tables, because only a stream has earlier blocks to draw on.
 //
 // Package imagezstd also writes zstd, and shares no code with this one. It must
 // make the very bytes that libzstd makes, and stored files depend on that, whereas
@@ -14,6 +14,7 @@ package smallzstd
 import "encoding/binary"
 
 const (
+	magic    = 0xFD2FB528
 	maxBlock = 64 << 10
 	// minMatch is the shortest match that is taken.
 	minMatch = 4

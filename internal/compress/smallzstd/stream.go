@@ -6,7 +6,7 @@ import "slices"
 const WindowLog = 21
 
 // StreamEncoder writes the blocks of a frame that never ends, without the frame's
-// header. It serves one goroutine.
+// header, or whole frames. It serves one goroutine.
 //
 // A general encoder fits new entropy tables to each block, and has a megabyte of
 // hash tables, which leave the processor's cache between flushes. This one keeps
@@ -38,6 +38,20 @@ func (e *StreamEncoder) Append(dst, src []byte) []byte {
 	for block := range slices.Chunk(src, maxBlock) {
 		dst = e.appendBlock(dst, block)
 	}
+	return dst
+}
+
+// AppendFrame resets e, and appends a whole frame without a checksum. src is shorter than 4 GiB.
+func (e *StreamEncoder) AppendFrame(dst, src []byte) []byte {
+	// A single segment would not do: with its tables, a block can be longer than the content.
+	const withSize32, window = 0x80, (WindowLog - 10) << 3
+	e.Reset()
+	dst = le.AppendUint32(append(le.AppendUint32(dst, magic), withSize32, window), uint32(len(src)))
+	lastBlock := (len(src) - 1) / maxBlock * maxBlock
+	dst = e.Append(dst, src[:lastBlock])
+	header := len(dst)
+	dst = e.appendBlock(dst, src[lastBlock:])
+	dst[header] |= blockLast
 	return dst
 }
 

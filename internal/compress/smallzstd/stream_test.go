@@ -2,43 +2,57 @@ package smallzstd
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
-	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/klauspost/compress/zstd"
 )
+
+const streamHeader = "\x28\xB5\x2F\xFD\x00\x58"
 
 // stream checks each piece with the library's decoder.
 type stream struct {
 	t       testing.TB
 	encoder *StreamEncoder
-	decoder general.Decoder
+	decoder *zstd.Decoder
+	unread  bytes.Buffer
 	blocks  []byte // since the last reset
 }
 
 func newStream(t testing.TB) *stream {
-	return &stream{t: t, encoder: NewStreamEncoder(), decoder: general.Zstd.NewDecoder()}
+	s := &stream{t: t, encoder: NewStreamEncoder(), decoder: newDecoder(t)}
+	s.reset()
+	return s
 }
 
 func (s *stream) reset() {
 	s.encoder.Reset()
-	s.decoder.Reset()
+	s.unread.Reset()
+	// A bare buffer would be decoded at once, as a whole frame.
+	if err := s.decoder.Reset(struct{ io.Reader }{&s.unread}); err != nil {
+		s.t.Fatal(err)
+	}
+	s.unread.WriteString(streamHeader)
 	s.blocks = s.blocks[:0]
 }
 
 // frame gives the blocks a header and an end.
 func (s *stream) frame() []byte {
-	const header, lastBlock = "\x28\xB5\x2F\xFD\x00\x58", "\x01\x00\x00"
-	return slices.Concat([]byte(header), s.blocks, []byte(lastBlock))
+	const lastBlock = "\x01\x00\x00"
+	return slices.Concat([]byte(streamHeader), s.blocks, []byte(lastBlock))
 }
 
 func (s *stream) roundTrip(src []byte) (size int) {
 	s.t.Helper()
 	piece, kept := bytes.CutPrefix(s.encoder.Append([]byte("kept"), src), []byte("kept"))
-	got, err := s.decoder.Append(nil, piece, len(src))
-	if err != nil || !kept || !bytes.Equal(got, src) {
+	s.unread.Write(piece)
+	got := make([]byte, len(src))
+	_, err := io.ReadFull(s.decoder, got)
+	if err != nil || !kept || s.unread.Len() > 0 && len(src) > 0 || !bytes.Equal(got, src) {
 		s.t.Fatalf("%d bytes came back as %d others: %v; dst was kept: %v", len(src), len(got), err, kept)
 	}
 	const mostTables = 300
@@ -111,6 +125,26 @@ func TestZstdProgramReadsTheStream(t *testing.T) {
 	for seed := range uint64(20) {
 		want = append(want, roundTripSamples(s, 100+seed, 100)...)
 		frames = append(frames, s.frame()...)
+	}
+	checkWithLibzstd(t, frames, want)
+}
+
+func TestWholeFrames(t *testing.T) {
+	random, used, decoder := rand.New(rand.NewPCG(4, 0)), NewStreamEncoder(), newDecoder(t)
+	sizes := []int{0, 1, 2, maxBlock - 1, maxBlock, maxBlock + 1, 2 * maxBlock, 1<<WindowLog + 1, 3 << WindowLog}
+	for range 300 {
+		sizes = append(sizes, random.IntN(1<<random.IntN(19)))
+	}
+	var frames, want []byte
+	for _, size := range sizes {
+		src, start := appendSample(random, nil, size), len(frames)
+		frames, want = used.AppendFrame(frames, src), append(want, src...)
+		if got, err := decoder.DecodeAll(frames[start:], nil); err != nil || !bytes.Equal(got, src) {
+			t.Fatalf("%d bytes came back as %d others: %v", size, len(got), err)
+		}
+		if !bytes.Equal(frames[start:], NewStreamEncoder().AppendFrame(nil, src)) {
+			t.Fatalf("the frame of %d bytes depends on those before it", size)
+		}
 	}
 	checkWithLibzstd(t, frames, want)
 }
@@ -243,21 +277,24 @@ func TestStreamCountsStayBounded(t *testing.T) {
 func TestStreamIsNoLargerThanTheLibrarys(t *testing.T) {
 	for _, rows := range []int{1, 32} {
 		random := rand.New(rand.NewPCG(2, 0))
-		s, library := newStream(t), general.Zstd.NewEncoder()
-		var ours, theirs int
+		var theirs bytes.Buffer
+		library, err := zstd.NewWriter(&theirs, zstd.WithEncoderConcurrency(1), zstd.WithAllLitEntropyCompression(true))
+		if err != nil {
+			t.Fatal(err)
+		}
+		s, ours := newStream(t), 0
 		for range 4000 / rows {
 			var src []byte
 			for range rows {
 				src = fmt.Appendf(src, "user=%d action=%s took=%.3f\n", random.IntN(1e6), []string{"read", "write", "sign-in"}[random.IntN(3)], random.ExpFloat64())
 			}
-			piece, err := library.Append(nil, src)
-			if err != nil {
-				t.Fatal(err)
+			if _, err := library.Write(src); errors.Join(err, library.Flush()) != nil {
+				t.Fatal("the library has failed")
 			}
-			ours, theirs = ours+s.roundTrip(src), theirs+len(piece)
+			ours += s.roundTrip(src)
 		}
-		if ours > theirs {
-			t.Errorf("pieces of %d rows took %d bytes, and with the library %d", rows, ours, theirs)
+		if ours > theirs.Len() {
+			t.Errorf("pieces of %d rows took %d bytes, and with the library %d", rows, ours, theirs.Len())
 		}
 	}
 }
