@@ -106,11 +106,13 @@ func (s *store) tryClaim(ctx context.Context, lease storage.Lease, seen map[stri
 		return nil, nil, err
 	}
 	rivals, expired, err := s.findRivals(ctx, c, prefix, lease.Shared, seen)
+	if len(rivals) == 0 {
+		s.withdraw(ctx, expired...) // which takes time, so validity is checked after it
+	}
 	if err != nil || len(rivals) > 0 || !c.valid() {
 		s.withdraw(ctx, c.name)
 		return nil, rivals, err
 	}
-	s.withdraw(ctx, expired...)
 	return c, nil, nil
 }
 

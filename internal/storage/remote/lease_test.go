@@ -95,6 +95,23 @@ func TestALeaseOutlastsAShortOutage(t *testing.T) {
 	})
 }
 
+func TestALeaseThatLapsesWhileOldClaimsAreRemovedIsNotGranted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, requests := newMemory(0), new(atomic.Int32)
+		m.objects[leaseFolder+"/any.exclusive.X"] = memoryObject{stored: time.Now().Add(-time.Minute)}
+		s := client{memory: m, network: func(context.Context) error {
+			if requests.Add(1) == 3 { // after the claim and the listing
+				time.Sleep(expireAfter)
+			}
+			return nil
+		}}.open()
+		held, release, err := s.Lease(t.Context(), storage.Lease{Name: "any"})
+		pgtest.Must(t, err)
+		synctest.Wait()
+		pgtest.Must(t, errors.Join(context.Cause(held), release()))
+	})
+}
+
 // TestConflictingLeasesNeverOverlap has processes contend over a network that delays, drops and hangs.
 func TestConflictingLeasesNeverOverlap(t *testing.T) {
 	for seed := range uint64(20) {
