@@ -61,10 +61,15 @@ func Find(ctx context.Context, a *wal.Archive, config Config) (*Report, error) {
 			report.LastCommit = found.LastCommit
 		}
 		if i > 0 {
-			slices.SortStableFunc(report.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+			slices.SortStableFunc(report.Events, compareAcrossTimelines)
 		}
 	}
 	return report, nil
+}
+
+// compareAcrossTimelines goes by whole seconds, since the time of a promotion may have no more.
+func compareAcrossTimelines(a, b Event) int {
+	return cmp.Or(cmp.Compare(a.Time.Unix(), b.Time.Unix()), cmp.Compare(a.Timeline, b.Timeline))
 }
 
 func (r *Report) warn(format string, args ...any) {
