@@ -58,6 +58,9 @@ func TestRecoveryThroughPacks(t *testing.T) {
 	if read := numberIn(t, string(analyzed["input"]), "segments_read"); read != 8 {
 		t.Errorf("analyze has read %d segments", read)
 	}
+	for _, command := range []string{"pgcinch decompress -c ", "pgcinch inspect "} {
+		w.want(failure, command+packs[0], "this is a pack", "wal fetch")
+	}
 	w.want(abort, firstrelease.Binary(t)+" wal fetch "+second[1]+" got", "newer pgcinch")
 	primary.restore("").recovers(want)
 	primary.restore("--to-name middle --timeline 1").recovers(middle)

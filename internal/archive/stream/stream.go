@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/pgcinch/pgcinch/internal/compress/general"
+	"github.com/pgcinch/pgcinch/internal/compress/pack"
 	"github.com/pgcinch/pgcinch/walcodec"
 )
 
@@ -26,6 +27,8 @@ func FormatOf(head []byte) general.FileFormat {
 
 // ErrZstd is Inspect's answer to a standard zstd stream.
 var ErrZstd = errors.New("this is a standard zstd stream, which has no parts to show; `pgcinch decompress` reads it")
+
+var errPack = errors.New("this is a pack of WAL segments; `pgcinch wal fetch` gives each of them from the archive")
 
 // Compress writes src to dst in pgcinch's format.
 func Compress(dst io.Writer, src io.Reader, opts ...walcodec.Option) error {
@@ -118,5 +121,8 @@ func Inspect(src io.Reader) (*walcodec.Report, error) {
 // sniff looks at the magic number, and returns a reader that still yields all of src.
 func sniff(src io.Reader) (whole io.Reader, isZstd bool, err error) {
 	magic, err := io.ReadAll(io.LimitReader(src, 4))
+	if string(magic) == pack.Magic {
+		err = errPack
+	}
 	return io.MultiReader(bytes.NewReader(magic), src), FormatOf(magic) == general.FileZstd, err
 }
