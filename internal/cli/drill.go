@@ -34,6 +34,14 @@ func drillAdvice() []advice {
 	}
 }
 
+// withGapAdvice replaces the usual advice for a gap, which names a flag that drill and extract lack.
+func withGapAdvice(err error) error {
+	if errors.Is(err, wal.ErrGap) && !errors.Is(err, wal.ErrExpired) {
+		return errors.New(err.Error() + "; push the file from another copy, or give a target before the gap")
+	}
+	return err
+}
+
 func newDrill(disk *durable.Disk) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drill --archive URL",
@@ -74,7 +82,8 @@ A query fails the drill if it raises an error, or returns a boolean that is not 
 		}
 		defer release()
 		report, err := drill.Run(untilStopped(ctx), a, config)
-		if progress.end(); err != nil && !*asJSON {
+		progress.end()
+		if err = withGapAdvice(err); err != nil && !*asJSON {
 			return err
 		}
 		return cmp.Or(err, printReport(report, *asJSON, printDrill))

@@ -73,11 +73,8 @@ With --rename it loads beside the original.`,
 		buffered := bufio.NewWriterSize(out, 1<<16)
 		report, err := extract.Run(untilStopped(ctx), a, config, buffered)
 		progress.end()
-		if errors.Is(err, wal.ErrGap) && !errors.Is(err, wal.ErrExpired) { // the usual advice names a flag that extract lacks
-			return errors.New(err.Error() + "; push the file from another copy, or give a target before the gap")
-		}
 		if err = cmp.Or(err, buffered.Flush()); err != nil {
-			return err
+			return withGapAdvice(err)
 		}
 		if err := out.Publish(); err != nil {
 			return err

@@ -271,7 +271,9 @@ func extractIntoChanged(t *testing.T, major int) {
 	c.SQL("INSERT INTO odd VALUES (5)")
 	c.archiveAll()
 	pgtest.Must(t, os.Remove(c.stored(lost + "*")[0]))
-	w.want(failure, "pgcinch extract --csv --table postgres.public.odd", lost+" is missing", "give a target before the gap")
+	for _, command := range []string{"pgcinch extract --csv --table postgres.public.odd", "pgcinch drill"} {
+		w.want(failure, command, lost+" is missing", "give a target before the gap")
+	}
 }
 
 func TestExtractRefusesMistakenFlags(t *testing.T) {
