@@ -20,11 +20,16 @@ import (
 var extractRows = flag.Int("extract-rows", 13_000_000, "the rows for BenchmarkExtract; the default makes about 2 GB")
 
 // BenchmarkExtract gets back a dropped table that is 1% of the cluster, by extract and by a full restore and pg_dump.
-// The rows have a random column. pgbench's own would be stored in less room than the catalogs, which every extraction reads.
+// Rows like those of a fresh pgbench are stored in less room than the catalogs, which every extraction reads.
 func BenchmarkExtract(b *testing.B) {
+	b.Run("random", func(b *testing.B) { measureExtract(b, "(random() * 1e6)::int") })
+	b.Run("pgbench", func(b *testing.B) { measureExtract(b, "0") })
+}
+
+func measureExtract(b *testing.B, balance string) {
 	r, measures := newRig(b, ""), results{}
 	for table, rows := range map[string]int{"kept": *extractRows, "lost": *extractRows / 99} {
-		r.SQL(fmt.Sprintf("CREATE TABLE %s AS SELECT id, (random() * 1e6)::int balance, ''::char(88) filler FROM generate_series(1, %d) id", table, rows),
+		r.SQL(fmt.Sprintf("CREATE TABLE %s AS SELECT id, %s balance, ''::char(88) filler FROM generate_series(1, %d) id", table, balance, rows),
 			"ALTER TABLE "+table+" ADD PRIMARY KEY (id)")
 	}
 	b.Log(r.SQL("SELECT pg_total_relation_size('lost') || ' bytes of ' || sum(pg_database_size(oid)) FROM pg_database"))
