@@ -60,7 +60,7 @@ func New(store storage.Store, config Config) *Archive {
 	return (&Archive{Config: config, Store: store, encode: Codec.encode}).SharingCores(1)
 }
 
-// Unless the user names a number of threads, these bounds keep a process under 400 MB. A file
+// Unless the user names a number of threads, these bounds keep a process to about 400 MB. A file
 // that is being coded takes about 60 MB with one thread, and three times that with two.
 const (
 	defaultCoders  = 4
