@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/pgcinch/pgcinch/internal/link/wirecodec"
@@ -82,8 +83,8 @@ func (v *serverOpener) open(s *session, conn io.ReadWriteCloser) error {
 		return err
 	}
 	h, err := readHandshake[hello](link)
-	if _, secured := link.(*tls.Conn); secured && errors.Is(err, io.EOF) {
-		return errSilent // its ticket was unknown here, and it starts again
+	if _, secured := link.(*tls.Conn); secured && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) {
+		return errSilent // its ticket was unknown here, so it has left the new one unread and starts again
 	} else if err != nil {
 		return fmt.Errorf("no hello: %w", err)
 	}
