@@ -1,82 +1,12 @@
 package wal
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/pgcinch/pgcinch/internal/archive"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
-	"github.com/pgcinch/pgcinch/internal/storage"
 )
-
-// takeoverTime is how long a timeline must have outlived its parent to count as the real one.
-// A trial recovery often archives a last segment when it is stopped.
-const takeoverTime = time.Hour
-
-// Stray is a timeline on the way to the latest that another has gone on beside, as when a trial recovery had archiving on.
-type Stray struct {
-	Timeline uint32
-	// Rival is the one that went on: the stray's parent, or another branch.
-	Rival uint32
-	// Fork is where the latest timeline's path leaves the rival's.
-	Fork walfile.LSN
-}
-
-func (s Stray) String() string {
-	return fmt.Sprintf("leaves timeline %[1]d at %[2]s, but that one went on afterwards, so a recovery to the latest timeline loses its later commits; "+
-		"if a trial recovery made timeline %[3]d, recover with recovery_target_timeline = %[1]d; if timeline %[3]d is the real one, this ends once it has outlived the other by an hour",
-		s.Rival, s.Fork, s.Timeline)
-}
-
-// FindStray returns a stray timeline, or nil. Of several rivals it names the one that was written last.
-func (a *Archive) FindStray(ctx context.Context, m *Map) (*Stray, error) {
-	latest := m.History[m.Latest()]
-	rivals := slices.SortedFunc(maps.Keys(m.timelines), func(a, b uint32) int { return m.timelines[b].newestWhole.Compare(m.timelines[a].newestWhole) })
-	for _, id := range rivals {
-		written, own := m.timelines[id].newestWhole, m.History[id]
-		i := slices.IndexFunc(latest, func(span walfile.Span) bool { return span.Timeline > id })
-		// At 0, nothing is known of the latest timeline's ancestors.
-		if i <= 0 || own == nil || m.HistoryStored(latest[i].Timeline).IsZero() || !written.After(m.HistoryStored(latest[i].Timeline)) {
-			continue
-		}
-		if slices.ContainsFunc(latest[i:], func(span walfile.Span) bool {
-			t := m.timelines[span.Timeline]
-			return t != nil && t.newest.Sub(written) > takeoverTime
-		}) {
-			continue
-		}
-		shared := 1
-		for shared < min(len(own), len(latest)) && own[shared].Timeline == latest[shared].Timeline {
-			shared++
-		}
-		// After a failover the old timeline may get more WAL that holds no commit, from a standby or a brief restart.
-		from := max(min(own[shared-1].End, latest[shared-1].End), walfile.Name{Place: m.timelines[id].first}.Start(m.SegmentSize))
-		if loses, err := a.MayHaveCommit(ctx, Span{Ancestry: own, SegmentSize: m.SegmentSize, From: from, Spool: NoSpool}); loses || err != nil {
-			return &Stray{latest[i].Timeline, id, latest[shared].Begin}, err
-		}
-	}
-	return nil, nil
-}
-
-// MayHaveCommit reports whether a span holds a commit, or cannot be read far enough to tell.
-func (a *Archive) MayHaveCommit(ctx context.Context, span Span) (bool, error) {
-	for record, err := range a.Records(ctx, span) {
-		if errors.Is(err, storage.ErrUnreachable) || ctx.Err() != nil {
-			return false, cmp.Or(err, ctx.Err())
-		} else if err != nil {
-			return true, nil
-		}
-		if end, _ := record.TransactionEnd(); end.Committed {
-			return true, nil
-		}
-	}
-	return false, nil
-}
 
 func (v verifier) checkTimelines(ctx context.Context) error {
 	if v.m.nested && v.m.Layout == archive.FlatLayout {

@@ -13,8 +13,6 @@ import (
 
 	"github.com/pgcinch/pgcinch/internal/backup"
 	"github.com/pgcinch/pgcinch/internal/pg/walfile"
-	"github.com/pgcinch/pgcinch/internal/pg/xlog"
-	"github.com/pgcinch/pgcinch/internal/storage"
 	"github.com/pgcinch/pgcinch/internal/wal"
 )
 
@@ -115,12 +113,13 @@ func (p *Plan) timelines(ctx context.Context, m *wal.Map, listed []backup.Listed
 	switch {
 	case err != nil:
 		return nil, err
-	case p.Target.mustBeFound() && stray != nil:
-		return withoutRepeats(append([]uint32{stray.Rival}, all...)), nil
+	case p.Target.mustBeFound() && stray != nil: // both branches may have that name or xid
+		rival, err := p.besideStray(ctx, m, stray)
+		return withoutRepeats(append(rival, all...)), err
 	case p.Target.mustBeFound():
 		return withoutRepeats(append([]uint32{latest}, all...)), nil
 	case !p.Target.Time.IsZero():
-		live, err := p.liveAt(ctx, m, all)
+		live, err := p.liveAt(ctx, m, all, listed)
 		if err != nil || stray == nil || live < stray.Timeline {
 			return withoutRepeats([]uint32{live, latest}), err
 		}
@@ -151,26 +150,23 @@ func (p *Plan) besideStray(ctx context.Context, m *wal.Map, stray *wal.Stray) ([
 
 // liveAt returns the last of the timelines, which are in falling order, that had begun by the target's time.
 // After a recovery to an earlier point, a later timeline lacks what was committed in between.
-func (p *Plan) liveAt(ctx context.Context, m *wal.Map, timelines []uint32) (uint32, error) {
+func (p *Plan) liveAt(ctx context.Context, m *wal.Map, timelines []uint32, listed []backup.Listed) (uint32, error) {
 	for _, id := range timelines {
 		ancestry, born := m.History[id], m.HistoryStored(id)
 		if len(ancestry) == 1 {
 			return id, nil
 		}
-		begin := ancestry[len(ancestry)-1].Begin
-		for record, err := range p.wal.Records(ctx, p.span(ancestry, m.SegmentSize, begin, begin+xlog.PageSize)) {
-			if errors.Is(err, storage.ErrUnreachable) {
-				return 0, err
-			} else if err != nil { // its beginning has been pruned
-				break
+		// The file's time is finer than a checkpoint's, and is lost when an archive is copied.
+		switch stated, err := p.wal.Birth(ctx, ancestry, m.SegmentSize, p.config.Spool); {
+		case err != nil:
+			return 0, err
+		case !stated.IsZero():
+			if stated.Nanosecond() != 0 || born.Sub(stated).Abs() > 2*time.Second {
+				born = stated
 			}
-			// The file's time is finer than a checkpoint's, and is lost when an archive is copied.
-			if stated, ok := record.TimelineBirth(); ok {
-				if stated.Nanosecond() != 0 || born.Sub(stated).Abs() > 2*time.Second {
-					born = stated
-				}
-				break
-			}
+		case slices.ContainsFunc(listed, func(b backup.Listed) bool { return b.EndTimeline >= id && b.Ended.Before(born) }):
+			// Neither tells. On this timeline a wrong guess meets the missing WAL; on an earlier one it would succeed.
+			return id, nil
 		}
 		if !born.After(p.Target.Time) {
 			return id, nil
