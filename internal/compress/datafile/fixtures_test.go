@@ -142,3 +142,29 @@ func recordScript(t *testing.T, script, schema string, rows int) {
 	pgtest.Must(t, z.Close())
 	pgtest.Must(t, os.WriteFile("testdata/"+script+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
 }
+
+// The posting lists of a GIN index gain rows, and then lose some.
+func TestRecordGinFixture(t *testing.T) {
+	if !*recordFixtures {
+		t.Skip("needs -record")
+	}
+	s := pgtest.Start(t, pgtest.Options{Major: 18})
+	s.SQL("CREATE TABLE t (id int, words int[])", "CREATE INDEX words ON t USING gin (words) WITH (fastupdate = off)")
+	const insert = "INSERT INTO t SELECT i, ARRAY[0, (random() ^ 3 * 100)::int, (random() * 40)::int] FROM generate_series(1, %d) i"
+	var c Coder
+	var out bytes.Buffer
+	var previous []byte
+	z, way := zip.NewWriter(&out), "whole"
+	for i, statement := range []string{fmt.Sprintf(insert, 4000), fmt.Sprintf(insert, 100), "DELETE FROM t WHERE id % 50 = 0", fmt.Sprintf(insert, 100)} {
+		s.SQL(statement, "VACUUM (INDEX_CLEANUP on) t", "CHECKPOINT")
+		data := pgtest.ReadFile(t, filepath.Join(s.DataDir, s.SQL("SELECT pg_relation_filepath('words')")))
+		name := fmt.Sprintf("words/%d-%s%s", i, way, fingerprint(data))
+		w, err := z.CreateHeader(&zip.FileHeader{Name: name})
+		pgtest.Must(t, err)
+		_, err = w.Write(codeAs(t, &c, name, data, previous))
+		pgtest.Must(t, err)
+		previous, way = data, "difference"
+	}
+	pgtest.Must(t, z.Close())
+	pgtest.Must(t, os.WriteFile("testdata/gin"+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
+}
