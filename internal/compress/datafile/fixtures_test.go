@@ -84,6 +84,35 @@ func TestFixturesDoNotGrow(t *testing.T) {
 	}
 }
 
+// recorder makes one zip file of fixtures.
+type recorder struct {
+	t      *testing.T
+	coder  Coder
+	out    bytes.Buffer
+	zip    *zip.Writer
+	latest map[string][]byte
+}
+
+func newRecorder(t *testing.T) *recorder {
+	r := &recorder{t: t, latest: map[string][]byte{}}
+	r.zip = zip.NewWriter(&r.out)
+	return r
+}
+
+func (r *recorder) add(file string, version int, way string, data []byte) {
+	name := fmt.Sprintf("%s/%d-%s%s", file, version, way, fingerprint(data))
+	w, err := r.zip.CreateHeader(&zip.FileHeader{Name: name})
+	pgtest.Must(r.t, err)
+	_, err = w.Write(codeAs(r.t, &r.coder, name, data, r.latest[file]))
+	pgtest.Must(r.t, err)
+	r.latest[file] = data
+}
+
+func (r *recorder) save(name string) {
+	pgtest.Must(r.t, r.zip.Close())
+	pgtest.Must(r.t, os.WriteFile("testdata/"+name+fingerprint(r.out.Bytes())+".zip", r.out.Bytes(), 0o644))
+}
+
 func TestRecordFixtures(t *testing.T) {
 	if !*recordFixtures {
 		t.Skip("needs -record")
@@ -92,25 +121,15 @@ func TestRecordFixtures(t *testing.T) {
 		13: {"whole", "same", "difference", "difference", "same", "difference"},
 		18: {"whole", "difference", "difference", "difference", "difference", "whole"},
 	} {
-		var c Coder
-		var out bytes.Buffer
-		z, versions := zip.NewWriter(&out), versionsFromServer(t, major, 1500) // 13 has no checksums by default, and 18 has
+		r, versions := newRecorder(t), versionsFromServer(t, major, 1500) // 13 has no checksums by default, and 18 has
 		for _, file := range slices.Sorted(maps.Keys(versions)) {
-			var previous []byte
 			for i, data := range versions[file] {
-				if bytes.Equal(data, previous) {
-					continue
+				if !bytes.Equal(data, r.latest[file]) {
+					r.add(file, i, ways[i], data)
 				}
-				name := fmt.Sprintf("%s/%d-%s%s", file, i, ways[i], fingerprint(data))
-				w, err := z.CreateHeader(&zip.FileHeader{Name: name})
-				pgtest.Must(t, err)
-				_, err = w.Write(codeAs(t, &c, name, data, previous))
-				pgtest.Must(t, err)
-				previous = data
 			}
 		}
-		pgtest.Must(t, z.Close())
-		pgtest.Must(t, os.WriteFile(fmt.Sprintf("testdata/pg%d%s.zip", major, fingerprint(out.Bytes())), out.Bytes(), 0o644))
+		r.save(fmt.Sprint("pg", major))
 	}
 }
 
@@ -128,19 +147,12 @@ func recordScript(t *testing.T, script, schema string, rows int) {
 	psql := s.Command("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", fmt.Sprint("--set=n=", rows), "--file=-", "--command=CHECKPOINT")
 	psql.Stdin = bytes.NewReader(pgtest.ReadFile(t, "../../../walcodec/testdata/"+script+".sql"))
 	pgtest.Must(t, psql.Run())
-	var c Coder
-	var out bytes.Buffer
-	z := zip.NewWriter(&out)
+	r := newRecorder(t)
 	for file := range strings.FieldsSeq(s.SQL(`SELECT pg_relation_filepath(unnest(ARRAY[oid, reltoastrelid])) FROM pg_class
 		WHERE relnamespace = '` + schema + `'::regnamespace AND relkind IN ('r', 'i') ORDER BY 1`)) {
-		data := pgtest.ReadFile(t, filepath.Join(s.DataDir, file))
-		w, err := z.CreateHeader(&zip.FileHeader{Name: path.Base(file) + "/0-whole" + fingerprint(data)})
-		pgtest.Must(t, err)
-		_, err = w.Write(roundTrip(t, &c, Chunk{Data: data}, nil))
-		pgtest.Must(t, err)
+		r.add(path.Base(file), 0, "whole", pgtest.ReadFile(t, filepath.Join(s.DataDir, file)))
 	}
-	pgtest.Must(t, z.Close())
-	pgtest.Must(t, os.WriteFile("testdata/"+script+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
+	r.save(script)
 }
 
 // The posting lists of a GIN index gain rows, and then lose some.
@@ -151,20 +163,11 @@ func TestRecordGinFixture(t *testing.T) {
 	s := pgtest.Start(t, pgtest.Options{Major: 18})
 	s.SQL("CREATE TABLE t (id int, words int[])", "CREATE INDEX words ON t USING gin (words) WITH (fastupdate = off)")
 	const insert = "INSERT INTO t SELECT i, ARRAY[0, (random() ^ 3 * 100)::int, (random() * 40)::int] FROM generate_series(1, %d) i"
-	var c Coder
-	var out bytes.Buffer
-	var previous []byte
-	z, way := zip.NewWriter(&out), "whole"
+	r, way := newRecorder(t), "whole"
 	for i, statement := range []string{fmt.Sprintf(insert, 4000), fmt.Sprintf(insert, 100), "DELETE FROM t WHERE id % 50 = 0", fmt.Sprintf(insert, 100)} {
 		s.SQL(statement, "VACUUM (INDEX_CLEANUP on) t", "CHECKPOINT")
-		data := pgtest.ReadFile(t, filepath.Join(s.DataDir, s.SQL("SELECT pg_relation_filepath('words')")))
-		name := fmt.Sprintf("words/%d-%s%s", i, way, fingerprint(data))
-		w, err := z.CreateHeader(&zip.FileHeader{Name: name})
-		pgtest.Must(t, err)
-		_, err = w.Write(codeAs(t, &c, name, data, previous))
-		pgtest.Must(t, err)
-		previous, way = data, "difference"
+		r.add("words", i, way, pgtest.ReadFile(t, filepath.Join(s.DataDir, s.SQL("SELECT pg_relation_filepath('words')"))))
+		way = "difference"
 	}
-	pgtest.Must(t, z.Close())
-	pgtest.Must(t, os.WriteFile("testdata/gin"+fingerprint(out.Bytes())+".zip", out.Bytes(), 0o644))
+	r.save("gin")
 }
